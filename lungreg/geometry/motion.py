@@ -1,0 +1,75 @@
+"""Smooth motion through scattered, partly wrong displacements: a robust sparse Gaussian process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from lungreg.compiled import kernel
+from lungreg.geometry.clouds import farthest_points
+from lungreg.threads import in_chunks
+
+SUPPORT_MM = 300.0
+AMPLITUDE_MM = 22.0
+STRAIN_DEVIATION = 0.2
+REWEIGHTINGS = 3
+_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A displacement at every world point: an affine part, (4, 3), plus one bump per node."""
+
+    affine: np.ndarray
+    nodes: np.ndarray
+    heights: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        displacements = points @ self.affine[:3] + self.affine[3]
+
+        def add_bumps(start: int, stop: int) -> None:
+            for first in range(start, stop, _BLOCK):
+                block = slice(first, min(first + _BLOCK, stop))
+                displacements[block] += _covariance(points[block], self.nodes) @ self.heights
+
+        in_chunks(add_bumps, len(points))
+        return displacements
+
+
+def fit_motion(
+    points: np.ndarray, displacements: np.ndarray, trust: np.ndarray, noise_mm: float, node_count: int
+) -> Motion:
+    """Fit `displacements`, each weighted by its `trust` (0 to 1) and less where it disagrees with the rest."""
+    nodes, centre = points[farthest_points(points, node_count)], points.mean(0)
+    design = np.hstack([_covariance(points, nodes), points - centre, np.ones((len(points), 1))])
+    prior = np.diag(np.r_[np.full(len(nodes), 1e-8), [STRAIN_DEVIATION**-2] * 3, 1e-8])
+    prior[:-4, :-4] += _covariance(nodes, nodes) / AMPLITUDE_MM**2
+
+    weights = trust
+    for _ in range(REWEIGHTINGS + 1):
+        root = np.sqrt(weights)[:, None] / noise_mm
+        weighted = design * root
+        normal = cho_factor(weighted.T @ weighted + prior, overwrite_a=True, check_finite=False)
+        solution = cho_solve(normal, weighted.T @ (displacements * root), check_finite=False)
+        misfit = ((design @ solution - displacements) ** 2).sum(1)
+        weights = trust / (1 + misfit / (2 * noise_mm) ** 2) ** 2
+
+    affine = solution[-4:].copy()
+    affine[3] -= centre @ affine[:3]
+    return Motion(affine, nodes, solution[:-4])
+
+
+def _covariance(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    covariance = np.empty((len(points), len(nodes)))
+    _wendland(np.ascontiguousarray(points / SUPPORT_MM), np.ascontiguousarray(nodes.T / SUPPORT_MM), covariance)
+    return covariance
+
+
+@kernel
+def _wendland(points: np.ndarray, nodes: np.ndarray, covariance: np.ndarray) -> None:
+    """As smooth as Matern 3/2, but without an exponential, so the loop vectorises."""
+    for row in range(len(points)):
+        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        for node in range(nodes.shape[1]):
+            radius = np.sqrt((nodes[0, node] - x) ** 2 + (nodes[1, node] - y) ** 2 + (nodes[2, node] - z) ** 2)
+            covariance[row, node] = max(1.0 - radius, 0.0) ** 4 * (4.0 * radius + 1.0)

@@ -1,0 +1,1 @@
+"""From a scan to its lung mask and its Foerstner keypoints."""

@@ -1,0 +1,1 @@
+"""Clouds in, displacements out: the graph network, belief propagation, the cascade and their weights."""

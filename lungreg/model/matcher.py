@@ -1,0 +1,88 @@
+"""One pass of matching: candidates, data cost, belief propagation, expected displacement, smooth motion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lungreg.geometry.clouds import nearest
+from lungreg.geometry.motion import Motion, fit_motion
+from lungreg.model.network import Model
+from lungreg.model.ops import Array
+from lungreg.model.presets import Pass
+from lungreg.model.propagation import MarkovField
+
+# A fixed point counts as explained to the degree that it lands within about this distance of a moving point.
+EXPLAINED_MM = 2.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What one pass found for the N fixed points. Under torch, each `Array` carries gradients."""
+
+    candidates: np.ndarray  # (N, K) indices of moving points
+    feature_cost: Array | None  # (N, K)
+    beliefs: Array  # (N, K) costs
+    displacements: Array  # (N, 3) mm: the mean of the candidates under the beliefs
+    agreement: np.ndarray  # (N,) 0 to 1
+    motion: Motion
+    moved: np.ndarray  # (N, 3) the fixed points under `motion`
+    explained: np.ndarray  # (N,) 0 to 1
+
+
+class Matcher:
+    """Holds what all passes over one pair of clouds share."""
+
+    def __init__(self, model: Model, fixed: np.ndarray, moving: np.ndarray) -> None:
+        self.model, self.fixed, self.moving = model, fixed, moving
+        self.graph = nearest(fixed, fixed, model.preset.fixed_neighbours)[1]
+        self.edges = _undirected_edges(self.graph)
+        self.centre = moving.mean(0)
+        if model.parameters:
+            moving_graph = nearest(moving, moving, model.preset.moving_neighbours)[1]
+            self.moving_features = model.describe(moving - self.centre, moving_graph)
+
+    def run(self, settings: Pass, start: np.ndarray) -> Estimate:
+        """Match the fixed points, whose present estimate in the moving frame is `start`."""
+        ops = self.model.ops
+        distances, candidates = nearest(self.moving, start, settings.candidates)
+        steps = self.moving.astype(np.float32).take(candidates, 0) - start.astype(np.float32)[:, None]
+        steps = np.ascontiguousarray(steps.transpose(0, 2, 1))
+
+        data_cost, feature_cost = ops.array(0.5 * (distances / settings.reach_mm) ** 2), None
+        if self.model.parameters:
+            # Described where they now lie, the fixed points look more like their partners with every pass.
+            features = self.model.describe(start - self.centre, self.graph)
+            feature_cost = ops.feature_distances(features, self.moving_features, candidates)
+            data_cost = data_cost + settings.feature_weight * feature_cost
+
+        stiffness = self._stiffness(settings, start[self.edges[:, 0]] - start[self.edges[:, 1]])
+        beliefs = ops.propagate(MarkovField(steps, self.edges, stiffness, settings.cap, settings.rounds), data_cost)
+        step = (ops.array(steps) @ ops.softmin(beliefs)[:, :, None])[:, :, 0]
+        displacements = step + ops.array(start - self.fixed)
+
+        agreement = self._agreement(settings, start, ops.numpy(step))
+        trust = np.clip(agreement / 0.6, 0.02, 1) ** settings.scepticism
+        motion = fit_motion(self.fixed, ops.numpy(displacements), trust, settings.noise_mm, settings.nodes)
+        moved = self.fixed + motion(self.fixed)
+        share = explained(moved, self.moving)
+        return Estimate(candidates, feature_cost, beliefs, displacements, agreement, motion, moved, share)
+
+    @staticmethod
+    def _stiffness(settings: Pass, edge_vectors: np.ndarray) -> np.ndarray:
+        return (0.5 / (settings.tolerance_mm**2 + settings.stretch**2 * (edge_vectors**2).sum(-1))).astype(np.float32)
+
+    def _agreement(self, settings: Pass, start: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """How well each point's neighbours took the same step: high only where a patch has locked on."""
+        others = self.graph[:, 1:]
+        stiffness = self._stiffness(settings, start[others] - start[:, None])
+        return np.exp(-stiffness * ((step[others] - step[:, None]) ** 2).sum(-1)).mean(1)
+
+
+def explained(moved: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * (nearest(moving, moved, 1)[0][:, 0] / EXPLAINED_MM) ** 2)
+
+
+def _undirected_edges(graph: np.ndarray) -> np.ndarray:
+    points = np.arange(len(graph))[:, None]
+    low, high = np.minimum(points, graph), np.maximum(points, graph)
+    return np.stack(np.divmod(np.unique((low * len(graph) + high)[low != high]), len(graph)), 1)

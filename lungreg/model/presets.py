@@ -1,0 +1,63 @@
+"""The matcher's two settings."""
+
+from dataclasses import dataclass
+from math import inf
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One round of candidates, belief propagation and smoothing. Costs are negative log probabilities.
+
+    The pair cost of an edge is half the squared difference of its two steps, over
+    `tolerance_mm`^2 + (`stretch` x edge length)^2, and at most `cap`.
+    """
+
+    candidates: int
+    rounds: int
+    tolerance_mm: float
+    stretch: float
+    cap: float
+    reach_mm: float  # deviation of the Gaussian prior on a step
+    feature_weight: float
+    noise_mm: float  # of a correct match, for the smooth fit
+    nodes: int
+    scepticism: float  # how much less the fit trusts a match that its neighbours contradict
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    passes: tuple[Pass, ...]
+    fixed_neighbours: int
+    moving_neighbours: int
+    unit_mm: float  # the network sees coordinates divided by this
+    sees_position: bool  # otherwise the features do not change when a cloud is shifted
+    robust: bool  # tries several starts, and trains on hardened pairs
+
+
+# The paper's softmax(-50 x belief) and pair cost of 10 per squared unit, restated at temperature 1 in mm.
+PAPER = Preset(
+    name="paper",
+    passes=(Pass(256, 4, 160 / (2 * 50 * 10) ** 0.5, 0.0, inf, inf, 50.0, 1.5, 600, 0.0),),
+    fixed_neighbours=10,
+    moving_neighbours=40,
+    unit_mm=160.0,
+    sees_position=True,
+    robust=False,
+)
+
+CASCADE = Preset(
+    name="cascade",
+    passes=(
+        Pass(256, 8, 1.5, 0.2, 5.0, 30.0, 4.0, 2.5, 150, 2.0),
+        Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 4.0, 2.0, 250, 1.0),
+        Pass(32, 5, 1.5, 0.08, 5.0, 8.0, 4.0, 1.5, 600, 0.0),
+    ),
+    fixed_neighbours=10,
+    moving_neighbours=20,
+    unit_mm=10.0,
+    sees_position=False,
+    robust=True,
+)
+
+PRESETS = {preset.name: preset for preset in (CASCADE, PAPER)}

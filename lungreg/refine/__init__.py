@@ -1,0 +1,1 @@
+"""Instance optimisation of a field on the intensities inside the lungs."""

@@ -1,0 +1,1 @@
+"""The result folder, and all that is done with it."""

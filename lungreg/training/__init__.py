@@ -1,0 +1,1 @@
+"""Supervised training and the Mean Teacher, in one loop."""
