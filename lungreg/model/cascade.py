@@ -1,8 +1,10 @@
 """Passes in sequence, from one start or from the best of several."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from lungreg.model.matcher import Estimate, Matcher
+from lungreg.model.matcher import Estimate, Inference, Matcher
 from lungreg.model.network import Model
 
 
@@ -11,13 +13,18 @@ def first_start(model: Model, fixed: np.ndarray, moving: np.ndarray) -> np.ndarr
     return (fixed - fixed.mean(0)) * scale + moving.mean(0)
 
 
-def run_passes(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]:
+def infer_passes(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Inference]:
+    """The differentiable model, from the first start. Gradients flow within each pass, not from one to the next."""
+    matcher, passes = Matcher(model, fixed, moving), model.preset.passes
+    inferences = [matcher.infer(passes[0], first_start(model, fixed, moving))]
+    for previous, settings in pairwise(passes):
+        inferences.append(matcher.infer(settings, matcher.smooth(previous, inferences[-1]).moved))
+    return inferences
+
+
+def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]:
     matcher, start, estimates = Matcher(model, fixed, moving), first_start(model, fixed, moving), []
     for settings in model.preset.passes:
         estimates.append(matcher.run(settings, start))
         start = estimates[-1].moved
     return estimates
-
-
-def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]:
-    return run_passes(model, fixed, moving)

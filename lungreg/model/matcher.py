@@ -16,14 +16,21 @@ EXPLAINED_MM = 2.0
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """What one pass found for the N fixed points. Under torch, each `Array` carries gradients."""
+class Inference:
+    """What belief propagation found for the N fixed points. Under torch, each `Array` carries gradients."""
 
     candidates: np.ndarray  # (N, K) indices of moving points
     feature_cost: Array | None  # (N, K)
     beliefs: Array  # (N, K) costs
     displacements: Array  # (N, 3) mm: the mean of the candidates under the beliefs
     agreement: np.ndarray  # (N,) 0 to 1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The outcome of one pass."""
+
+    partners: np.ndarray  # (N, 3) where belief propagation put each fixed point
     motion: Motion
     moved: np.ndarray  # (N, 3) the fixed points under `motion`
     explained: np.ndarray  # (N,) 0 to 1
@@ -42,6 +49,9 @@ class Matcher:
             self.moving_features = model.describe(moving - self.centre, moving_graph)
 
     def run(self, settings: Pass, start: np.ndarray) -> Estimate:
+        return self.smooth(settings, self.infer(settings, start))
+
+    def infer(self, settings: Pass, start: np.ndarray) -> Inference:
         """Match the fixed points, whose present estimate in the moving frame is `start`."""
         ops = self.model.ops
         distances, candidates = nearest(self.moving, start, settings.candidates)
@@ -59,13 +69,15 @@ class Matcher:
         beliefs = ops.propagate(MarkovField(steps, self.edges, stiffness, settings.cap, settings.rounds), data_cost)
         step = (ops.array(steps) @ ops.softmin(beliefs)[:, :, None])[:, :, 0]
         displacements = step + ops.array(start - self.fixed)
-
         agreement = self._agreement(settings, start, ops.numpy(step))
-        trust = np.clip(agreement / 0.6, 0.02, 1) ** settings.scepticism
-        motion = fit_motion(self.fixed, ops.numpy(displacements), trust, settings.noise_mm, settings.nodes)
+        return Inference(candidates, feature_cost, beliefs, displacements, agreement)
+
+    def smooth(self, settings: Pass, inference: Inference) -> Estimate:
+        displacements = self.model.ops.numpy(inference.displacements)
+        trust = np.clip(inference.agreement / 0.6, 0.02, 1) ** settings.scepticism
+        motion = fit_motion(self.fixed, displacements, trust, settings.noise_mm, settings.nodes)
         moved = self.fixed + motion(self.fixed)
-        share = explained(moved, self.moving)
-        return Estimate(candidates, feature_cost, beliefs, displacements, agreement, motion, moved, share)
+        return Estimate(self.fixed + displacements, motion, moved, explained(moved, self.moving))
 
     @staticmethod
     def _stiffness(settings: Pass, edge_vectors: np.ndarray) -> np.ndarray:

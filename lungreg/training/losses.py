@@ -6,8 +6,8 @@ from torch import Tensor
 
 from lungreg.geometry.clouds import local_mean
 from lungreg.geometry.motion import fit_motion
-from lungreg.model.cascade import match, run_passes
-from lungreg.model.matcher import Estimate
+from lungreg.model.cascade import infer_passes, match
+from lungreg.model.matcher import Inference
 from lungreg.model.network import Model
 from lungreg.training.augmentation import Similarity, augment, harden, limit_size
 from lungreg.training.examples import CloudPair, Example
@@ -23,22 +23,22 @@ def supervised_loss(student: Model, example: Example, rng: np.random.Generator) 
     """The paper's mean L1 in its units. The cascade adds cross-entropies, which teach far more per pair."""
     example = limit_size(example, MOST_FIXED_POINTS)
     example = augment(harden(example, rng) if student.preset.robust else example, rng)
-    estimates = run_passes(student, example.fixed, example.moving)
+    passes = infer_passes(student, example.fixed, example.moving)
     trust, target = student.ops.array(example.trust), student.ops.array(example.partners - example.fixed)
-    errors = [((estimate.displacements - target).abs().mean(1) * trust).mean() for estimate in estimates]
+    errors = [((inference.displacements - target).abs().mean(1) * trust).mean() for inference in passes]
     loss = torch.stack(errors).mean() / 160
     if student.preset.robust:
-        loss = loss + torch.stack([_cross_entropies(student, example, estimate) for estimate in estimates]).mean()
+        loss = loss + torch.stack([_cross_entropies(student, example, inference) for inference in passes]).mean()
     return loss
 
 
-def _cross_entropies(student: Model, example: Example, estimate: Estimate) -> Tensor:
+def _cross_entropies(student: Model, example: Example, inference: Inference) -> Tensor:
     moving, partners = example.moving.astype(np.float32), example.partners.astype(np.float32)
-    misses = ((moving.take(estimate.candidates, 0) - partners[:, None]) ** 2).sum(-1) / (2 * PARTNER_MM**2)
+    misses = ((moving.take(inference.candidates, 0) - partners[:, None]) ** 2).sum(-1) / (2 * PARTNER_MM**2)
     rightness = student.ops.array(np.exp(-np.minimum(misses, 30)) * example.trust[:, None])
-    assert estimate.feature_cost is not None
-    by_features = -(-FEATURE_SHARPNESS * estimate.feature_cost).log_softmax(1)
-    by_beliefs = -(-estimate.beliefs / BELIEF_TEMPERATURE).log_softmax(1)
+    assert inference.feature_cost is not None
+    by_features = -(-FEATURE_SHARPNESS * inference.feature_cost).log_softmax(1)
+    by_beliefs = -(-inference.beliefs / BELIEF_TEMPERATURE).log_softmax(1)
     return ((by_features + BELIEF_SHARE * by_beliefs) * rightness).sum() / (rightness.sum() + 10)
 
 
@@ -50,7 +50,7 @@ def consistency_loss(student: Model, teacher: Model, pair: CloudPair, rng: np.ra
     streams = []
     for model in (student, teacher):
         move = Similarity.random(rng)
-        displacements = run_passes(model, move(pair.fixed), move(pair.moving))[-1].displacements
+        displacements = infer_passes(model, move(pair.fixed), move(pair.moving))[-1].displacements
         streams.append(displacements @ model.ops.array(move.undo))
     return (streams[0] - streams[1]).abs().mean() / 160
 

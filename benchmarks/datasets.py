@@ -1,0 +1,50 @@
+"""The research data that the benchmarks read. It is not part of the project; see docs/benchmarks.md."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lungreg.training.examples import CloudPair, Example
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("LUNGREG_SHARED", ROOT.parent / "shared"))
+DATA = SHARED / "data"
+WORK = Path(os.environ.get("LUNGREG_WORK", ROOT / "benchmarks" / "work"))
+
+
+@dataclass(frozen=True)
+class CloudCase:
+    folder: Path
+    fixed: np.ndarray
+    moving: np.ndarray
+    matches: np.ndarray
+    reference: np.ndarray  # for scoring only: the expert landmarks where there are any, or else the matches
+
+    @property
+    def labelled(self) -> Example:
+        return Example.certain(self.fixed, self.moving, self.matches[:, 3:])
+
+    @property
+    def unlabeled(self) -> CloudPair:
+        return CloudPair(self.fixed, self.moving)
+
+
+def table(path: Path) -> np.ndarray:
+    return np.loadtxt(path, delimiter=",", skiprows=1)
+
+
+def reference_file(folder: Path) -> Path:
+    return next(path for path in (folder / "landmarks.csv", folder / "matches.csv") if path.exists())
+
+
+def cloud_cases(name: str) -> list[CloudCase]:
+    return [
+        CloudCase(
+            folder,
+            *(table(folder / f"{part}.csv") for part in ("fixed", "moving", "matches")),
+            table(reference_file(folder)),
+        )
+        for folder in sorted((DATA / "keypoints" / name).glob("[0-9]*"))
+    ]

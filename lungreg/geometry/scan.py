@@ -1,0 +1,49 @@
+"""Voxels on a grid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lungreg.geometry.grid import Grid
+from lungreg.geometry.separable import Weights, linear_weights, regrid, slabs
+from lungreg.threads import in_parallel
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A (z, y, x) volume: a CT, a mask, a dose or a label map."""
+
+    voxels: np.ndarray
+    grid: Grid
+
+    def cropped(self, box: tuple[slice, ...]) -> "Scan":
+        return Scan(self.voxels[box], self.grid.cropped(box))
+
+    def regridded(self, grid: Grid, weights: Weights = linear_weights) -> "Scan":
+        """As float32 on a grid with parallel axes."""
+        near = self.cropped(self.grid.box_around(grid.corners(), 2 * max(*grid.spacing, *self.grid.spacing)))
+        return Scan(regrid(near.voxels, near.grid, grid, weights), grid)
+
+    def mask_on(self, grid: Grid) -> "Scan":
+        """Where this share, from 0 to 1, is above a half on a grid with parallel axes, as uint8."""
+        mask = np.empty(grid.shape, np.uint8)
+        in_parallel(lambda box: np.greater(self.regridded(grid.cropped(box)).voxels, 0.5, out=mask[box]), slabs(grid))
+        return Scan(mask, grid)
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The value of the voxel nearest to each point, or 0 outside the grid."""
+        x, y, z = np.clip(np.rint(self.grid.world_to_index(points)), 0, self.grid.counts - 1).astype(int).T
+        return np.where(self.grid.contains(points), self.voxels[z, y, x], 0)
+
+    def mask_corners(self) -> np.ndarray:
+        """The world corners of the box around the values above a half."""
+        inside = self.voxels > 0.5
+        plane = inside.any(0)
+        spans = [np.flatnonzero(line) for line in (inside.any((1, 2)), plane.any(1), plane.any(0))]
+        return self.grid.cropped(tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)).corners()
+
+    def mask_points(self, spacing_mm: float) -> np.ndarray:
+        """Voxel centres about `spacing_mm` apart, where the value is above a half."""
+        strides = np.maximum(1, np.rint(spacing_mm / self.grid.spacing)).astype(int)
+        x, y, z = strides
+        return self.grid.index_to_world(np.argwhere(self.voxels[::z, ::y, ::x] > 0.5)[:, ::-1] * strides)

@@ -1,0 +1,89 @@
+"""From stored values on any grid to Hounsfield units on an upright, isotropic one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lungreg.geometry.scan import Scan
+from lungreg.geometry.separable import Banded, apply, axis_positions, cubic_weights, slabs
+from lungreg.threads import in_parallel
+
+AIR_HU = -1000.0
+DENSEST_HU = 200.0  # bone and contrast agent say nothing about the lungs
+FINEST_MM, COARSEST_MM = 1.25, 2.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """HU = (stored value - water) x slope."""
+
+    water: float = 0.0
+    slope: float = 1.0
+
+    @property
+    def is_hounsfield(self) -> bool:
+        return self == Calibration()
+
+    @property
+    def air(self) -> float:
+        return self.water + AIR_HU / self.slope
+
+    def describe(self) -> str:
+        if self.is_hounsfield:
+            return "Hounsfield units"
+        if self.slope == 1:
+            return f"Hounsfield units plus {self.water:g} (assumed)"
+        return f"rescaled, with air at {self.air:.4g} and water at {self.water:.4g} (assumed)"
+
+    def to_hounsfield(self, stored: np.ndarray) -> np.ndarray:
+        """Clipped, which also turns padding and NaN into air."""
+        values = stored.astype(np.float32)
+        if not self.is_hounsfield:
+            values -= np.float32(self.water)
+            values *= np.float32(self.slope)
+        return np.fmin(np.fmax(values, AIR_HU, out=values), DENSEST_HU, out=values)
+
+
+def calibrate(scan: Scan) -> Calibration:
+    """A chest holds much air or lung, much soft tissue and little bone. Find the reading under which it does."""
+    z, y, x = (max(1, length // 48) for length in scan.grid.shape)
+    values = scan.voxels[::z, ::y, ::x].astype(np.float64).ravel()
+    values = values[np.isfinite(values)]
+    if len(values) == 0 or values.min() == values.max():
+        return Calibration()
+    if _looks_like_a_chest(values):
+        return Calibration()
+    if _looks_like_a_chest(values - 1000):
+        air = values[np.abs(values - 12) < 50]
+        return Calibration(1000.0 if len(air) and np.median(air) < 12 else 1024.0)
+
+    unpadded = values[values > values.min()]
+    air, top = np.percentile(unpadded, [2, 90])
+    tissue = np.median(unpadded[unpadded >= (air + top) / 2])
+    return Calibration(float(tissue), float(1000 / (tissue - air))) if tissue > air else Calibration()
+
+
+def _looks_like_a_chest(hounsfield: np.ndarray) -> bool:
+    lung, tissue, bone = (((hounsfield > low) & (hounsfield < high)).sum() for low, high in _TISSUES)
+    return bool(min(lung, tissue) > 0.005 * len(hounsfield) and bone < 0.5 * tissue)
+
+
+_TISSUES = (-950, -400), (-250, 250), (600, np.inf)
+
+
+def working_scan(scan: Scan, calibration: Calibration) -> Scan:
+    """Clipped HU with voxels of about the scan's own volume, within limits."""
+    spacing = float(np.clip(np.round(np.prod(scan.grid.spacing) ** (1 / 3), 2), FINEST_MM, COARSEST_MM))
+    grid = scan.grid.upright().respaced(spacing)
+    positions, order = axis_positions(scan.grid, grid)
+    across, *in_plane = (Banded(cubic_weights(along, length)) for along, length in zip(positions, scan.grid.shape))
+
+    # Slab by slab, so that the whole scan never exists as floats.
+    slices = np.empty((scan.grid.shape[0], in_plane[0].length, in_plane[1].length), np.float32)
+
+    def shrink(box: tuple[slice, ...]) -> None:
+        slab = calibration.to_hounsfield(scan.voxels[box])
+        slices[box[0]] = in_plane[1].along(in_plane[0].along(slab, 1), 2)
+
+    in_parallel(shrink, slabs(scan.grid, 2**19))
+    return Scan(np.ascontiguousarray(apply(slices, [across]).transpose(order)), grid)
