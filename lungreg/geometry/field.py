@@ -8,7 +8,6 @@ import numpy as np
 from lungreg.geometry.grid import Grid
 
 FIELD_SPACING_MM = 2.0
-INVERSE_TOLERANCE_MM = 0.01
 
 
 @dataclass(frozen=True, eq=False)

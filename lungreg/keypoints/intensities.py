@@ -10,7 +10,7 @@ from lungreg.threads import in_parallel
 
 AIR_HU = -1000.0
 DENSEST_HU = 200.0  # bone and contrast agent say nothing about the lungs
-FINEST_MM, COARSEST_MM = 1.25, 2.0
+FINEST_MM, COARSEST_MM = 1.5, 2.0
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,11 @@ from lungreg.model.network import Model
 from lungreg.model.ops import Array
 from lungreg.model.presets import Pass
 from lungreg.model.propagation import MarkovField
+from lungreg.model.shortlist import most_similar
 
 # A fixed point counts as explained to the degree that it lands within about this distance of a moving point.
 EXPLAINED_MM = 2.0
+MESSAGE_NEIGHBOURS = 10  # the point itself included
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,6 @@ class Inference:
     """What belief propagation found for the N fixed points. Under torch, each `Array` carries gradients."""
 
     candidates: np.ndarray  # (N, K) indices of moving points
-    feature_cost: Array | None  # (N, K)
     beliefs: Array  # (N, K) costs
     displacements: Array  # (N, 3) mm: the mean of the candidates under the beliefs
     agreement: np.ndarray  # (N,) 0 to 1
@@ -42,11 +43,14 @@ class Matcher:
     def __init__(self, model: Model, fixed: np.ndarray, moving: np.ndarray) -> None:
         self.model, self.fixed, self.moving = model, fixed, moving
         self.graph = nearest(fixed, fixed, model.preset.fixed_neighbours)[1]
-        self.edges = _undirected_edges(self.graph)
+        self.edges = _undirected_edges(self.graph[:, :MESSAGE_NEIGHBOURS])
         self.centre = moving.mean(0)
         if model.parameters:
             moving_graph = nearest(moving, moving, model.preset.moving_neighbours)[1]
             self.moving_features = model.describe(moving - self.centre, moving_graph)
+
+    def describe_fixed(self, positions: np.ndarray) -> Array:
+        return self.model.describe(positions - self.centre, self.graph)
 
     def run(self, settings: Pass, start: np.ndarray) -> Estimate:
         return self.smooth(settings, self.infer(settings, start))
@@ -54,14 +58,18 @@ class Matcher:
     def infer(self, settings: Pass, start: np.ndarray) -> Inference:
         """Match the fixed points, whose present estimate in the moving frame is `start`."""
         ops = self.model.ops
-        distances, candidates = nearest(self.moving, start, settings.candidates)
+        # Described where they now lie, the fixed points look more like their partners with every pass.
+        features = self.describe_fixed(start) if self.model.parameters else None
+        if features is not None and settings.shortlist:
+            both = ops.numpy(features), ops.numpy(self.moving_features)
+            candidates = most_similar(*both, start, self.moving, settings)
+        else:
+            candidates = nearest(self.moving, start, settings.candidates)[1]
         steps = self.moving.astype(np.float32).take(candidates, 0) - start.astype(np.float32)[:, None]
         steps = np.ascontiguousarray(steps.transpose(0, 2, 1))
 
-        data_cost, feature_cost = ops.array(0.5 * (distances / settings.reach_mm) ** 2), None
-        if self.model.parameters:
-            # Described where they now lie, the fixed points look more like their partners with every pass.
-            features = self.model.describe(start - self.centre, self.graph)
+        data_cost = ops.array(0.5 * (steps**2).sum(1) / settings.reach_mm**2)
+        if features is not None:
             feature_cost = ops.feature_distances(features, self.moving_features, candidates)
             data_cost = data_cost + settings.feature_weight * feature_cost
 
@@ -70,7 +78,7 @@ class Matcher:
         step = (ops.array(steps) @ ops.softmin(beliefs)[:, :, None])[:, :, 0]
         displacements = step + ops.array(start - self.fixed)
         agreement = self._agreement(settings, start, ops.numpy(step))
-        return Inference(candidates, feature_cost, beliefs, displacements, agreement)
+        return Inference(candidates, beliefs, displacements, agreement)
 
     def smooth(self, settings: Pass, inference: Inference) -> Estimate:
         displacements = self.model.ops.numpy(inference.displacements)
@@ -85,7 +93,7 @@ class Matcher:
 
     def _agreement(self, settings: Pass, start: np.ndarray, step: np.ndarray) -> np.ndarray:
         """How well each point's neighbours took the same step: high only where a patch has locked on."""
-        others = self.graph[:, 1:]
+        others = self.graph[:, 1:MESSAGE_NEIGHBOURS]
         stiffness = self._stiffness(settings, start[others] - start[:, None])
         return np.exp(-stiffness * ((step[others] - step[:, None]) ** 2).sum(-1)).mean(1)
 

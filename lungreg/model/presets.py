@@ -12,7 +12,7 @@ class Pass:
     `tolerance_mm`^2 + (`stretch` x edge length)^2, and at most `cap`.
     """
 
-    candidates: int
+    candidates: int  # the nearest moving points
     rounds: int
     tolerance_mm: float
     stretch: float
@@ -22,6 +22,7 @@ class Pass:
     noise_mm: float  # of a correct match, for the smooth fit
     nodes: int
     scepticism: float  # how much less the fit trusts a match that its neighbours contradict
+    shortlist: int = 0  # with a network, this many of the most similar points anywhere replace the nearest
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ PAPER = Preset(
 CASCADE = Preset(
     name="cascade",
     passes=(
-        Pass(256, 8, 1.5, 0.2, 5.0, 30.0, 4.0, 2.5, 150, 2.0),
+        Pass(256, 8, 1.5, 0.2, 5.0, 40.0, 4.0, 2.5, 150, 2.0, shortlist=96),
         Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 4.0, 2.0, 250, 1.0),
         Pass(32, 5, 1.5, 0.08, 5.0, 8.0, 4.0, 1.5, 600, 0.0),
     ),
-    fixed_neighbours=10,
-    moving_neighbours=20,
+    fixed_neighbours=20,
+    moving_neighbours=40,
     unit_mm=10.0,
     sees_position=False,
     robust=True,

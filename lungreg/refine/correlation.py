@@ -6,8 +6,8 @@ from lungreg.compiled import kernel
 from lungreg.geometry.separable import Banded, apply, gaussian_weights
 from lungreg.threads import in_chunks, in_parallel
 
-WINDOW_CELLS = 0.6
-NOISE = 0.02  # in units of 1000 HU; windows with less contrast than this count for less
+WINDOW_CELLS = 0.9
+NOISE = 0.01  # in units of 1000 HU; windows with less contrast than this count for less
 
 
 class LocalCorrelation:
@@ -82,10 +82,12 @@ def _correlate(
         variance = max(squares[cell] * each - mean * mean, np.float32(0)) + floor
         gain = np.float32(1) / np.sqrt(variance * (max(fixed_variance[cell], np.float32(0)) + floor))
         correlation = (products[cell] * each - mean * fixed_mean[cell]) * gain
-        cost += count[cell] * (np.float32(1) - correlation)
-        total[cell] = fixed_mean[cell] * gain - mean * correlation / variance
-        squares[cell] = correlation / (np.float32(2) * variance)
-        products[cell] = -gain
+        # Squared, and only where positive: a window without a counterpart does not pull.
+        slope = np.float32(2) * max(correlation, np.float32(0))
+        cost += count[cell] * (np.float32(1) - correlation * slope / np.float32(2))
+        total[cell] = slope * (fixed_mean[cell] * gain - mean * correlation / variance)
+        squares[cell] = slope * correlation / (np.float32(2) * variance)
+        products[cell] = -slope * gain
     return cost
 
 

@@ -16,9 +16,11 @@ from lungreg.refine.warping import LungWarp
 from lungreg.threads import in_parallel
 
 SIMILARITIES: dict[str, type[LocalCorrelation] | type[Mind]] = {"correlation": LocalCorrelation, "mind": Mind}
-SLACK = 0.05  # bending outside the lungs, relative to inside: the two lungs hardly drag each other
+SLACK = 0.5  # bending outside the lungs, relative to inside: the two lungs hardly drag each other
 BARRIER = 10.0
-EDGE = 0.5
+WALL = 0.0
+FROM = 0.75
+EDGE = 0.7
 ANCHOR = 0.0
 SMOOTH = 1.0
 
@@ -31,7 +33,7 @@ class Level:
     evaluations: int
 
 
-LEVELS = (Level(3.0, 14.0, 30.0, 15), Level(0.0, 8.0, 10.0, 20))
+LEVELS = (Level(3.0, 14.0, 60.0, 15), Level(0.0, 7.0, 12.0, 16))
 
 
 def refine(spline: Spline, fixed: Scan, fixed_lungs: Scan, moving: Scan, moving_lungs: Scan, similarity: str) -> Spline:
@@ -68,7 +70,12 @@ class Objective:
             scan, lungs, margin_mm = job
             grid = scan.grid.respaced(voxel_mm)
             grid = grid.cropped(grid.box_around(lungs.mask_corners(), margin_mm))
-            return Scan(measure.channels(scan.regridded(grid, cubic_weights).voxels), grid)
+            voxels = scan.regridded(grid, cubic_weights).voxels
+            if WALL < 1:
+                depth = Scan(blur(lungs.voxels, 0.8), lungs.grid).regridded(grid).voxels
+                typical = np.median(voxels[depth > 0.9][::7])
+                voxels = typical + (voxels - typical) * np.clip((depth - FROM) / 0.25, WALL, 1)
+            return Scan(measure.channels(voxels), grid)
 
         fixed_channels, moving_channels = in_parallel(describe, [(*fixed, 4.0), (*moving, 12.0)])
         grid = fixed_channels.grid

@@ -4,45 +4,60 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lungreg.geometry.clouds import local_mean
+from lungreg.geometry.clouds import local_mean, nearest
 from lungreg.geometry.motion import fit_motion
-from lungreg.model.cascade import infer_passes, match
-from lungreg.model.matcher import Inference
-from lungreg.model.network import Model
+from lungreg.model.cascade import first_start, infer_passes, match
+from lungreg.model.matcher import Inference, Matcher
+from lungreg.model.network import FEATURES, Model
 from lungreg.training.augmentation import Similarity, augment, harden, limit_size
 from lungreg.training.examples import CloudPair, Example
 from lungreg.training.synthesis import synthesise
 
 MOST_FIXED_POINTS = 3000
-PARTNER_MM = 2.0  # a candidate this close to the label is about right
+PAPER_UNIT_MM = 160.0
+PARTNER_MM = 2.0  # a moving point this close to the label is about right
 FEATURE_SHARPNESS = 4.0
 BELIEF_TEMPERATURE = 8.0
+BELIEF_WEIGHT, DISPLACEMENT_WEIGHT = 0.01, 0.1  # their gradients are long and noisy after many loopy rounds
+THROUGH_CASCADE = 0.25  # share of the pairs; the others teach only the features, in half of the time
 
 
 def supervised_loss(student: Model, example: Example, rng: np.random.Generator) -> Tensor:
-    """The paper's mean L1 in its units. The cascade adds cross-entropies, which teach far more per pair."""
+    """The paper's mean L1, in its units. The cascade adds cross-entropies, which teach far more per pair."""
     example = limit_size(example, MOST_FIXED_POINTS)
     example = augment(harden(example, rng) if student.preset.robust else example, rng)
-    passes = infer_passes(student, example.fixed, example.moving)
-    trust, target = student.ops.array(example.trust), student.ops.array(example.partners - example.fixed)
-    errors = [((inference.displacements - target).abs().mean(1) * trust).mean() for inference in passes]
-    loss = torch.stack(errors).mean() / 160
-    if student.preset.robust:
-        loss = loss + torch.stack([_cross_entropies(student, example, inference) for inference in passes]).mean()
+    matcher = Matcher(student, example.fixed, example.moving)
+    if not student.preset.robust:
+        return _displacement_error(student, example, infer_passes(matcher)[-1])
+    loss = _feature_cross_entropy(matcher, example, rng)
+    if rng.random() < THROUGH_CASCADE:
+        for inference in infer_passes(matcher):
+            log_chances = (-inference.beliefs / BELIEF_TEMPERATURE).log_softmax(1)
+            loss = loss + BELIEF_WEIGHT * _mean_surprise(student, example, inference.candidates, log_chances)
+            loss = loss + DISPLACEMENT_WEIGHT * _displacement_error(student, example, inference)
     return loss
 
 
-def _cross_entropies(student: Model, example: Example, inference: Inference) -> Tensor:
-    moving, partners = example.moving.astype(np.float32), example.partners.astype(np.float32)
-    misses = ((moving.take(inference.candidates, 0) - partners[:, None]) ** 2).sum(-1) / (2 * PARTNER_MM**2)
+def _displacement_error(student: Model, example: Example, inference: Inference) -> Tensor:
+    errors = (inference.displacements - student.ops.array(example.partners - example.fixed)).abs().mean(1)
+    return (errors * student.ops.array(example.trust)).mean() / PAPER_UNIT_MM
+
+
+def _feature_cross_entropy(matcher: Matcher, example: Example, rng: np.random.Generator) -> Tensor:
+    """Each fixed point must pick its partner out of the whole moving cloud, from anywhere on the cascade's way."""
+    student, remaining = matcher.model, rng.random() ** 0.7
+    start = remaining * first_start(student, example.fixed, example.moving) + (1 - remaining) * example.partners
+    fixed, moving = matcher.describe_fixed(start), matcher.moving_features
+    scores = torch.addmm(moving.square().sum(1), fixed, moving.T, alpha=-2) * (-FEATURE_SHARPNESS / FEATURES)
+    closest = nearest(example.moving, example.partners, 2)[1]
+    chances = scores.log_softmax(1).gather(1, torch.as_tensor(closest, device=scores.device))
+    return _mean_surprise(student, example, closest, chances)
+
+
+def _mean_surprise(student: Model, example: Example, candidates: np.ndarray, log_chances: Tensor) -> Tensor:
+    misses = ((example.moving.take(candidates, 0) - example.partners[:, None]) ** 2).sum(-1) / (2 * PARTNER_MM**2)
     rightness = student.ops.array(np.exp(-np.minimum(misses, 30)) * example.trust[:, None])
-    assert inference.feature_cost is not None
-    by_features = -(-FEATURE_SHARPNESS * inference.feature_cost).log_softmax(1)
-    by_beliefs = -(-inference.beliefs / BELIEF_TEMPERATURE).log_softmax(1)
-    return ((by_features + BELIEF_SHARE * by_beliefs) * rightness).sum() / (rightness.sum() + 10)
-
-
-BELIEF_SHARE = 0.1
+    return -(log_chances * rightness).sum() / (rightness.sum() + 10)
 
 
 def consistency_loss(student: Model, teacher: Model, pair: CloudPair, rng: np.random.Generator) -> Tensor:
@@ -50,9 +65,9 @@ def consistency_loss(student: Model, teacher: Model, pair: CloudPair, rng: np.ra
     streams = []
     for model in (student, teacher):
         move = Similarity.random(rng)
-        displacements = infer_passes(model, move(pair.fixed), move(pair.moving))[-1].displacements
+        displacements = infer_passes(Matcher(model, move(pair.fixed), move(pair.moving)))[-1].displacements
         streams.append(displacements @ model.ops.array(move.undo))
-    return (streams[0] - streams[1]).abs().mean() / 160
+    return (streams[0] - streams[1]).abs().mean() / PAPER_UNIT_MM
 
 
 def denoised_consistency_loss(student: Model, teacher: Model, pair: CloudPair, rng: np.random.Generator) -> Tensor:
