@@ -1,1 +1,29 @@
+"""Lung CT registration. The functions here print nothing, and raise LungregError for bad input."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lungreg.errors import LungregError
+
+if TYPE_CHECKING:
+    from lungreg.results.result import Result
+    from lungreg.workflows.adaptation import adapt
+    from lungreg.workflows.extraction import extract_keypoints
+    from lungreg.workflows.registration import register
+
 __version__ = "0.1.0"
+__all__ = ["LungregError", "Result", "adapt", "extract_keypoints", "register"]
+
+_HOMES = {
+    "Result": "results.result",
+    "adapt": "workflows.adaptation",
+    "extract_keypoints": "workflows.extraction",
+    "register": "workflows.registration",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that the commands start quickly."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lungreg' has no attribute '{name}'")
+    return getattr(import_module(f"lungreg.{_HOMES[name]}"), name)

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -45,3 +46,12 @@ def in_chunks(job: Callable[..., Outcome], count: int, *arguments: Any) -> list[
     chunks = max(1, min(count, 2 * thread_count()))
     bounds = [count * chunk // chunks for chunk in range(chunks + 1)]
     return in_parallel(lambda span: job(*span, *arguments), pairwise(bounds))
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Keep BLAS from spinning threads against the pool's. Also a decorator."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield

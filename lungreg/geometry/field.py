@@ -28,9 +28,6 @@ class Field:
             displacements += self.vectors[z, y, x] * np.abs(1 - np.array(corner) - indices + low).prod(1)[:, None]
         return displacements
 
-    def cropped(self, box: tuple[slice, ...]) -> "Field":
-        return Field(self.vectors[box], self.grid.cropped(box))
-
 
 def field_grid(scan: Grid) -> Grid:
     """The scan's grid, except along axes whose voxels are clearly smaller than 2 mm."""

@@ -72,7 +72,9 @@ class Grid:
         """The same axes and centre with other voxels, reaching at least as far, plus `extra` voxels a side."""
         ratio = spacing_mm / self.spacing
         counts = np.ceil((self.counts - 1) / ratio - 0.01) + 1 + 2 * extra
-        return Grid(_shape(counts), self.steps * ratio, self.index_to_world((self.counts - 1 - (counts - 1) * ratio) / 2))
+        return Grid(
+            _shape(counts), self.steps * ratio, self.index_to_world((self.counts - 1 - (counts - 1) * ratio) / 2)
+        )
 
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         starts = np.array([part.start for part in box[::-1]])

@@ -10,9 +10,10 @@ from lungreg.geometry.clouds import farthest_points
 from lungreg.threads import in_chunks
 
 SUPPORT_MM = 300.0
-AMPLITUDE_MM = 22.0
 STRAIN_DEVIATION = 0.2
 REWEIGHTINGS = 3
+OUTLIER = 2.0
+TAIL = 2
 _BLOCK = 256
 
 
@@ -36,14 +37,27 @@ class Motion:
         return displacements
 
 
+@dataclass(frozen=True)
+class Smoothing:
+    noise_mm: float  # of a correct displacement
+    amplitude_mm: float  # of the motion beyond its affine part; less is stiffer
+    nodes: int
+    scepticism: float = 0.0  # how much less a displacement counts where its whole patch disagrees with the fit
+
+
 def fit_motion(
-    points: np.ndarray, displacements: np.ndarray, trust: np.ndarray, noise_mm: float, node_count: int
+    points: np.ndarray,
+    displacements: np.ndarray,
+    smoothing: Smoothing,
+    trust: np.ndarray | None = None,
+    patches: np.ndarray | None = None,
 ) -> Motion:
-    """Fit `displacements`, each weighted by its `trust` (0 to 1) and less where it disagrees with the rest."""
-    nodes, centre = points[farthest_points(points, node_count)], points.mean(0)
+    """Fit displacements weighted by `trust` (0 to 1). `patches` is (N, K): the indices of each point's neighbours."""
+    noise_mm, trust = smoothing.noise_mm, np.ones(len(points)) if trust is None else trust
+    nodes, centre = points[farthest_points(points, smoothing.nodes)], points.mean(0)
     design = np.hstack([_covariance(points, nodes), points - centre, np.ones((len(points), 1))])
     prior = np.diag(np.r_[np.full(len(nodes), 1e-8), [STRAIN_DEVIATION**-2] * 3, 1e-8])
-    prior[:-4, :-4] += _covariance(nodes, nodes) / AMPLITUDE_MM**2
+    prior[:-4, :-4] += _covariance(nodes, nodes) / smoothing.amplitude_mm**2
 
     weights = trust
     for _ in range(REWEIGHTINGS + 1):
@@ -52,11 +66,18 @@ def fit_motion(
         normal = cho_factor(weighted.T @ weighted + prior, overwrite_a=True, check_finite=False)
         solution = cho_solve(normal, weighted.T @ (displacements * root), check_finite=False)
         misfit = ((design @ solution - displacements) ** 2).sum(1)
-        weights = trust / (1 + misfit / (2 * noise_mm) ** 2) ** 2
+        weights = trust / (1 + misfit / (OUTLIER * noise_mm) ** 2) ** TAIL
+        if patches is not None:
+            weights *= relative(np.exp(-0.5 * misfit / noise_mm**2)[patches].mean(1)) ** smoothing.scepticism
 
     affine = solution[-4:].copy()
     affine[3] -= centre @ affine[:3]
     return Motion(affine, nodes, solution[:-4])
+
+
+def relative(scores: np.ndarray) -> np.ndarray:
+    """Scores as a share of the best ones, from just above 0 to 1."""
+    return np.clip(scores / (np.percentile(scores, 80) + 1e-9), 0.02, 1)
 
 
 def _covariance(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -16,6 +16,13 @@ class Scan:
     voxels: np.ndarray
     grid: Grid
 
+    @classmethod
+    def counting(cls, points: np.ndarray, grid: Grid, weights: np.ndarray | float = 1.0) -> "Scan":
+        """The sum of the weights of the points in each voxel."""
+        totals = np.zeros(grid.shape, np.float32)
+        np.add.at(totals, _nearest_voxels(grid, points), weights)
+        return cls(totals, grid)
+
     def cropped(self, box: tuple[slice, ...]) -> "Scan":
         return Scan(self.voxels[box], self.grid.cropped(box))
 
@@ -32,8 +39,7 @@ class Scan:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """The value of the voxel nearest to each point, or 0 outside the grid."""
-        x, y, z = np.clip(np.rint(self.grid.world_to_index(points)), 0, self.grid.counts - 1).astype(int).T
-        return np.where(self.grid.contains(points), self.voxels[z, y, x], 0)
+        return np.where(self.grid.contains(points), self.voxels[_nearest_voxels(self.grid, points)], 0)
 
     def mask_corners(self) -> np.ndarray:
         """The world corners of the box around the values above a half."""
@@ -47,3 +53,7 @@ class Scan:
         strides = np.maximum(1, np.rint(spacing_mm / self.grid.spacing)).astype(int)
         x, y, z = strides
         return self.grid.index_to_world(np.argwhere(self.voxels[::z, ::y, ::x] > 0.5)[:, ::-1] * strides)
+
+
+def _nearest_voxels(grid: Grid, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(np.clip(np.rint(grid.world_to_index(points)), 0, grid.counts - 1).astype(int).T[::-1])

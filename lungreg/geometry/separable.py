@@ -84,7 +84,9 @@ def axis_positions(source: Grid, target: Grid) -> tuple[list[np.ndarray], list[i
     those axes each array axis of the target runs along."""
     steps, first = np.linalg.solve(source.steps, target.steps), source.world_to_index(target.origin)
     partners = np.abs(steps).argmax(1)
-    positions = [first[axis] + steps[axis, other] * np.arange(target.counts[other]) for axis, other in enumerate(partners)]
+    positions = [
+        first[axis] + steps[axis, other] * np.arange(target.counts[other]) for axis, other in enumerate(partners)
+    ]
     return positions[::-1], [int(2 - axis) for axis in np.argsort(partners)[::-1]]
 
 
@@ -99,7 +101,9 @@ def slabs(grid: Grid, voxels: int = 2**21) -> list[tuple[slice, ...]]:
     """Boxes of whole slices, for work whose float copies should stay small."""
     depth, height, width = grid.shape
     thickness = max(1, voxels // (height * width))
-    return [(slice(z, min(z + thickness, depth)), slice(0, height), slice(0, width)) for z in range(0, depth, thickness)]
+    return [
+        (slice(z, min(z + thickness, depth)), slice(0, height), slice(0, width)) for z in range(0, depth, thickness)
+    ]
 
 
 def _offsets(positions: np.ndarray, length: int) -> np.ndarray:

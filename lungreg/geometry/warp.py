@@ -7,14 +7,13 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.sampling import trilinear
 from lungreg.geometry.scan import Scan
-from lungreg.geometry.separable import linear_weights, regrid, slabs
+from lungreg.geometry.separable import slabs
 from lungreg.threads import in_parallel
 
 
 def field_on(field: Field, grid: Grid) -> Field:
     """Interpolated onto a grid with parallel axes."""
-    near = field.cropped(field.grid.box_around(grid.corners(), field.grid.spacing.max()))
-    return Field(regrid(near.vectors, near.grid, grid, linear_weights), grid)
+    return Field(Scan(field.vectors, field.grid).regridded(grid).voxels, grid)
 
 
 def pull(scan: Scan, field: Field, grid: Grid, fill: float, nearest: bool = False) -> Scan:
@@ -22,6 +21,8 @@ def pull(scan: Scan, field: Field, grid: Grid, fill: float, nearest: bool = Fals
     to_index = np.linalg.inv(scan.grid.steps)
     source = np.ascontiguousarray(scan.voxels)
     result = np.empty(grid.shape, source.dtype)
+    if source.dtype.kind != "f":
+        fill = np.clip(round(fill), np.iinfo(source.dtype).min, np.iinfo(source.dtype).max)
     columns = field.grid.world_to_index(grid.index_to_world(np.outer(np.arange(grid.shape[2]), [1, 0, 0])))[:, 0]
     columns = np.clip(columns, 0, field.grid.shape[2] - 1).astype(np.float32)
 
@@ -36,6 +37,12 @@ def pull(scan: Scan, field: Field, grid: Grid, fill: float, nearest: bool = Fals
 
     in_parallel(pull_slab, slabs(grid, 2**20))
     return Scan(result, grid)
+
+
+def resample(scan: Scan, grid: Grid, fill: float, nearest: bool = False) -> Scan:
+    """`scan` on any other grid, without motion."""
+    still = Field(np.zeros((2, 2, 2, 3), np.float32), Grid((2, 2, 2), grid.steps * grid.counts, grid.origin))
+    return pull(scan, still, grid, fill, nearest)
 
 
 @kernel

@@ -12,7 +12,13 @@ from lungreg.geometry.grid import Grid
 from lungreg.io.itk import from_itk, grid_of, quietly
 from lungreg.io.limits import check_grid
 
-_POSITION, _ORIENTATION, _SERIES, _SERIES_NUMBER, _TYPE = "0020|0032", "0020|0037", "0020|000e", "0020|0011", "0008|0008"
+_POSITION, _ORIENTATION, _SERIES, _SERIES_NUMBER, _TYPE = (
+    "0020|0032",
+    "0020|0037",
+    "0020|000e",
+    "0020|0011",
+    "0008|0008",
+)
 _MODALITY, _DESCRIPTION = "0008|0060", "0008|103e"
 _PHASES = "0020|0100", "0020|9241", "0018|1060", "0020|0012"  # temporal position, cycle share, trigger, acquisition
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"

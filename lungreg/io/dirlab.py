@@ -23,7 +23,7 @@ _CASES = {
     ),
 }
 _SCAN_NAME = re.compile(r"(?:(case)(10|[1-9])_t\d0(?:_s|-ssm)?|(copd)(10|[1-9])_[ie]bhct)\.img", re.IGNORECASE)
-LANDMARK_NAME = re.compile(r"(case|copd)\d+_.*(?P<phase>t\d0|[ie]bh)(_xyz)?(_r\d)?\.txt", re.IGNORECASE)
+LANDMARK_NAME = re.compile(r"(case|copd)\d+_.*(t\d0|[ie]bh)(_xyz)?(_r\d)?\.txt", re.IGNORECASE)
 
 
 def read_dirlab(path: Path) -> tuple[np.ndarray, Grid]:

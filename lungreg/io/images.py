@@ -1,5 +1,6 @@
 """The one way in and out for scans, masks and fields."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.scan import Scan
 from lungreg.io import dicom, itk, nifti
-from lungreg.io.atomic import atomic, reading
+from lungreg.io.atomic import atomic, reading, sha256
 from lungreg.io.dirlab import read_dirlab
 
 WRITABLE_SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)
@@ -36,6 +37,15 @@ def files_of(path: Path) -> list[Path]:
         if path.is_dir():
             return list(filter(dicom.looks_like_dicom, dicom.files_in(path)))
         return [path, *itk.data_files(path)]
+
+
+def fingerprint(source: Path | Any) -> str:
+    """The SHA-256 of a file. For a DICOM series or an image in memory, a digest that stands for its content."""
+    if not isinstance(source, Path):
+        voxels, grid = itk.from_itk("The image", source)
+        return hashlib.sha256(voxels.tobytes() + str(grid.to_json()).encode()).hexdigest()
+    digest, choice = sha256(*files_of(source)), split_choice(source)[1]
+    return digest if choice is None else hashlib.sha256(f"{digest}@{choice}".encode()).hexdigest()
 
 
 def read_scan(source: Path | Any) -> Scan:
@@ -112,5 +122,6 @@ def has_labels(voxels: np.ndarray) -> bool:
     changes = rows[..., 1:] != rows[..., :-1]
     # An image or a dose goes on changing from one voxel to the next; a label changes once, at its edge.
     goes_on = changes[..., 1:] & changes[..., :-1] & (rows[..., 2:] != rows[..., :-2])
-    values = len(np.unique(rows[..., 1:][changes]))
-    return bool(values <= 32 or goes_on.sum() < 0.3 * changes.sum())
+    before, after = rows[..., :-1][changes], rows[..., 1:][changes]
+    is_terraced = np.abs(after.astype(float) - before) == 1  # a smooth map, rounded
+    return bool(len(np.unique(after)) <= 32 or (goes_on.sum() < 0.3 * changes.sum() and is_terraced.mean() < 0.9))

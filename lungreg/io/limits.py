@@ -13,7 +13,7 @@ LONGEST_AXIS = 4096
 WIDEST_MM = 2500.0
 LARGEST_LITRES = 1200.0
 FINEST_SPACING_MM, COARSEST_SPACING_MM = 0.05, 20.0
-MOST_POINTS = 200_000
+FEWEST_KEYPOINTS, MOST_POINTS = 50, 200_000
 LARGEST_TEXT_BYTES = 64 * 2**20
 FARTHEST_MM = 1e5
 
@@ -39,3 +39,11 @@ def check_extent(source: Path | str, extent_mm: np.ndarray) -> None:
         extent = " x ".join(f"{length:.0f}" for length in extent_mm)
         limit = f"{WIDEST_MM:g} mm a side and {LARGEST_LITRES:g} litres"
         raise LungregError(f"{source} spans {extent} mm; the limit is {limit}. Check its units, or crop it.")
+
+
+def check_keypoints(source: Path | str, points: np.ndarray) -> None:
+    if len(points) < FEWEST_KEYPOINTS:
+        problem = f"{source} gives only {len(points)} distinct keypoints, and {FEWEST_KEYPOINTS} are needed"
+        raise LungregError(f"{problem}. Check that it covers the lungs, and that any mask does.")
+    if np.linalg.eigvalsh(np.cov(points.T))[0] < 2.0**2:
+        raise LungregError(f"The keypoints of {source} are flat or span only millimetres. Give 3D points in mm.")

@@ -24,7 +24,16 @@ _VECTOR, _RAS_DISPLACEMENT = 1007, 1006
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns
 _BLOCK_BYTES = 1 << 22
 _BEST_DEFLATE_RATIO = 1032
-_DAMAGE = (EOFError, ValueError, KeyError, OverflowError, igzip.BadGzipFile, isal_zlib.error, zlib.error, HeaderDataError)
+_DAMAGE = (
+    EOFError,
+    ValueError,
+    KeyError,
+    OverflowError,
+    igzip.BadGzipFile,
+    isal_zlib.error,
+    zlib.error,
+    HeaderDataError,
+)
 
 
 def read_nifti(path: Path) -> tuple[np.ndarray, Grid]:

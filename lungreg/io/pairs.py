@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungreg.errors import LungregError
-from lungreg.io import dicom
+from lungreg.io import dicom, dirlab
 from lungreg.io.atomic import reading
 from lungreg.io.images import image_stem
 from lungreg.io.tables import column_key, read_text, split_rows
@@ -39,11 +39,6 @@ class Pair:
     fixed: Path
     moving: Path
 
-    def beside(self, name: str) -> Path | None:
-        """A file of this name, in any letter case, next to the fixed scan."""
-        found = (path for path in self.fixed.parent.glob("*") if path.name.lower() == name)
-        return next(found, None)
-
 
 def find_pairs(folder: Path) -> list[Pair]:
     with reading(folder):
@@ -62,6 +57,37 @@ def find_pairs(folder: Path) -> list[Pair]:
             name = f"{name}-{seen[name.lower()]}"
         pairs.append(Pair(name, patient, fixed, moving))
     return pairs
+
+
+def describe_pairs(folder: Path, pairs: list[Pair]) -> list[str]:
+    def short(path: Path) -> Path:
+        return path.relative_to(folder) if path.is_relative_to(folder) else path
+
+    lines = [f"  {pair.name}: fixed {short(pair.fixed)}, moving {short(pair.moving)}" for pair in pairs]
+    return [f"{len(pairs)} pair(s) in {folder}:", *lines]
+
+
+def landmarks_of(pair: Pair) -> list[Path]:
+    """The landmark file of a pair, or its fixed and its moving one, if they lie where its layout keeps them."""
+    home, stems = pair.fixed.parent, [image_stem(path) or path.stem for path in (pair.fixed, pair.moving)]
+    files = {path.name.lower(): path for path in home.glob("*")}
+    if stems[0].lower() == "fixed" and "landmarks.csv" in files:
+        return [files["landmarks.csv"]]
+    learn2reg = (
+        [home.with_name(home.name.replace("images", "landmarks")) / f"{stem}.csv" for stem in stems]
+        if home.name.startswith("images")
+        else []
+    )
+    if learn2reg and all(path.is_file() for path in learn2reg):
+        return learn2reg
+    found = []
+    for case, _, phase in (stem.lower().partition("_") for stem in stems):
+        nearby = sorted([*files.values(), *home.parent.glob("ExtremePhases/*"), *home.parent.glob("extremePhases/*")])
+        named = (path for path in nearby if dirlab.LANDMARK_NAME.fullmatch(path.name))
+        found += [
+            path for path in named if re.match(rf"{re.escape(case)}_.*300_{re.escape(phase[:3])}", path.name.lower())
+        ][:1]
+    return found if len(found) == 2 else []
 
 
 _Found = tuple[str, Path, Path, str]  # label, fixed, moving, patient

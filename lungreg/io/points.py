@@ -12,7 +12,7 @@ from lungreg.errors import LungregError
 from lungreg.geometry.grid import Grid
 from lungreg.io import dirlab
 from lungreg.io.atomic import write_bytes
-from lungreg.io.limits import FARTHEST_MM, MOST_POINTS
+from lungreg.io.limits import FARTHEST_MM, MOST_POINTS, check_extent, check_keypoints
 from lungreg.io.tables import Row, column_key, read_text, split_rows, write_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".pts", ".fcsv", ".json")
@@ -47,11 +47,14 @@ def is_point_file(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES) and not path.is_dir()
 
 
-def read_points(path: Path) -> PointFile:
+def read_points(path: Path, columns: int, remedy: str) -> PointFile:
+    """`remedy` is for a file that has another number of coordinates in a row than `columns`."""
     text = read_text(path)
     points = _markups(path, text) if text.lstrip().startswith("{") else _table(path, text)
     if not len(points.values):
         raise LungregError(f"{path} holds no points. Give rows of x, y and z.")
+    if points.values.shape[1] != columns:
+        raise LungregError(f"{path} has {points.values.shape[1]} coordinates a row, not {columns}. {remedy}")
     if len(points.values) > MOST_POINTS:
         raise _too_many(path)
     if not np.abs(points.values).max() < FARTHEST_MM:
@@ -64,6 +67,16 @@ def read_points(path: Path) -> PointFile:
         return replace(points, coords="voxel", declared_by="its Learn2Reg name")
     if path.suffix.lower() == ".pts":
         return replace(points, coords="lps", declared_by="its POPI format")
+    return points
+
+
+def read_cloud(path: Path) -> np.ndarray:
+    """Keypoints in LPS mm, each once. Plain x, y, z rows are taken as that, since a cloud has no grid."""
+    file = read_points(path, 3, "A keypoint file has the columns x,y,z.")
+    points = to_world(file.values, file.coords or "lps", None)
+    points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+    check_extent(path, np.ptp(points, axis=0))
+    check_keypoints(path, points)
     return points
 
 

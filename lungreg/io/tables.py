@@ -30,7 +30,7 @@ def read_text(path: Path) -> str:
 
 def split_rows(path: Path, text: str) -> list[Row]:
     """The rows that are neither blank nor comments, split at the separator that most lines use."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;|\"\xa0")]
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\xa0')]
     sample = [line for _, line in lines if not line.lstrip().startswith("#")][:200]
     separator = next((mark for mark in ";\t|," if 2 * sum(mark in line.strip() for line in sample) >= len(sample)), " ")
     if separator == "," and all(re.fullmatch(r"\s*(-?\d+,\d+ +){2,}-?\d+,\d+\s*", line) for line in sample[-2:]):
@@ -38,7 +38,11 @@ def split_rows(path: Path, text: str) -> list[Row]:
     rows = []
     for number, line in lines:
         try:
-            cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = (
+                line.split()
+                if separator == " "
+                else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            )
         except csv.Error as error:
             raise LungregError(f"{path}, line {number} is not a table row. Save the file as CSV.") from error
         rows.append(Row(number, [cell.strip() for cell in cells]))

@@ -11,6 +11,7 @@ SPACING_MM = 1.7
 SMOOTHING_MM = 0.7
 WINDOW_MM = 1.4
 DENSE_GAP_MM, SPARSE_GAP_MM = 3.0, 6.0
+INSIDE = 0.8  # share of lung around a keypoint
 MOST_DENSE, MOST_SPARSE = 4500, 1800
 _TENSOR = (0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2)
 
@@ -26,9 +27,6 @@ def find_keypoints(working: Scan, lungs: Scan) -> np.ndarray:
     found = found[: _local_maxima(score, inside, found)]
     points = grid.index_to_world(found[np.argsort(-found[:, 3], kind="stable"), :3])
     return suppress(points[: 3 * MOST_DENSE], DENSE_GAP_MM)[:MOST_DENSE]
-
-
-INSIDE = 0.8
 
 
 def sparse(keypoints: np.ndarray) -> np.ndarray:

@@ -5,15 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from lungreg.geometry.motion import fit_motion
 from lungreg.model.matcher import Estimate, Inference, Matcher
 from lungreg.model.network import Model
 from lungreg.model.presets import Pass
 
-LOCKED = 0.35  # a patch with less agreement than this has not found its partner
-GOOD_ENOUGH = 0.9  # share of locked patches
-GROWTH_PASSES = 4
-GAIN = 0.02
+LOCKED = 0.3  # a patch that explains less than this may have found its partners by chance
+GOOD_ENOUGH = 0.93  # share of locked patches
+MOST_REPEATS = 5
+WORTHWHILE = 0.004  # gain in the explained share
 
 
 def first_start(model: Model, fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
@@ -32,14 +31,43 @@ def infer_passes(matcher: Matcher) -> list[Inference]:
 
 def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]:
     """One estimate for each pass of the preset."""
-    matcher, (wide, *narrow) = Matcher(model, fixed, moving), model.preset.passes
-    estimates = [matcher.run(wide, first_start(model, fixed, moving))]
-    if model.preset.robust:
-        estimates = [_search(matcher, wide, estimates[0])]
-    for settings in narrow:
-        estimates.append(matcher.run(settings, estimates[-1].moved))
-    return estimates
+    matcher = Matcher(model, fixed, moving)
+    if not model.preset.robust:
+        return [matcher.run(model.preset.passes[0], first_start(model, fixed, moving))]
+    wide, middle, narrow = model.preset.passes
+    attempts = []
+    for start in _starts(model, fixed, moving):
+        first = matcher.run(wide, start)
+        attempts.append((first, matcher.run(middle, first.moved)))
+        if _is_locked(matcher, attempts[-1][1]):
+            break
+    first, second = max(attempts, key=lambda attempt: attempt[1].explained.mean())
+    second = _grow(matcher, middle, second)
+    return [first, second, matcher.run(narrow, second.moved)]
 
 
-def _search(matcher: Matcher, settings: Pass, best: Estimate) -> Estimate:
-    return best
+def _starts(model: Model, fixed: np.ndarray, moving: np.ndarray) -> Iterator[np.ndarray]:
+    """Equal moments suit whole lungs. Where one scan is cut, only their tops or their bottoms correspond."""
+    yield (start := first_start(model, fixed, moving))
+    for end in ENDS:
+        shift = np.percentile(moving[:, 2], end) - np.percentile(fixed[:, 2], end)
+        yield np.c_[start[:, :2], fixed[:, 2] + shift]
+
+
+ENDS = (98, 2, 50)
+
+
+def _grow(matcher: Matcher, settings: Pass, estimate: Estimate) -> Estimate:
+    """Each repeat extends the patches that have locked on into their surroundings."""
+    for _ in range(MOST_REPEATS):
+        if _is_locked(matcher, estimate):
+            break
+        grown = matcher.run(settings, estimate.moved)
+        if grown.explained.mean() < estimate.explained.mean() + WORTHWHILE:
+            break
+        estimate = grown
+    return estimate
+
+
+def _is_locked(matcher: Matcher, estimate: Estimate) -> bool:
+    return bool((estimate.explained[matcher.patches].mean(1) > LOCKED).mean() > GOOD_ENOUGH)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lungreg.geometry.clouds import nearest
-from lungreg.geometry.motion import Motion, fit_motion
+from lungreg.geometry.motion import Motion, fit_motion, relative
 from lungreg.model.network import Model
 from lungreg.model.ops import Array
 from lungreg.model.presets import Pass
@@ -14,6 +14,7 @@ from lungreg.model.shortlist import most_similar
 
 # A fixed point counts as explained to the degree that it lands within about this distance of a moving point.
 EXPLAINED_MM = 2.0
+PATCH_POINTS = 32
 MESSAGE_NEIGHBOURS = 10  # the point itself included
 
 
@@ -42,7 +43,8 @@ class Matcher:
 
     def __init__(self, model: Model, fixed: np.ndarray, moving: np.ndarray) -> None:
         self.model, self.fixed, self.moving = model, fixed, moving
-        self.graph = nearest(fixed, fixed, model.preset.fixed_neighbours)[1]
+        self.patches = nearest(fixed, fixed, PATCH_POINTS)[1]
+        self.graph = np.ascontiguousarray(self.patches[:, : model.preset.fixed_neighbours])
         self.edges = _undirected_edges(self.graph[:, :MESSAGE_NEIGHBOURS])
         self.centre = moving.mean(0)
         if model.parameters:
@@ -82,8 +84,8 @@ class Matcher:
 
     def smooth(self, settings: Pass, inference: Inference) -> Estimate:
         displacements = self.model.ops.numpy(inference.displacements)
-        trust = np.clip(inference.agreement / 0.6, 0.02, 1) ** settings.scepticism
-        motion = fit_motion(self.fixed, displacements, trust, settings.noise_mm, settings.nodes)
+        trust = relative(inference.agreement) ** settings.smoothing.scepticism
+        motion = fit_motion(self.fixed, displacements, settings.smoothing, trust, self.patches)
         moved = self.fixed + motion(self.fixed)
         return Estimate(self.fixed + displacements, motion, moved, explained(moved, self.moving))
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from math import inf
 
+from lungreg.geometry.motion import Smoothing
+
 
 @dataclass(frozen=True)
 class Pass:
@@ -19,9 +21,7 @@ class Pass:
     cap: float
     reach_mm: float  # deviation of the Gaussian prior on a step
     feature_weight: float
-    noise_mm: float  # of a correct match, for the smooth fit
-    nodes: int
-    scepticism: float  # how much less the fit trusts a match that its neighbours contradict
+    smoothing: Smoothing
     shortlist: int = 0  # with a network, this many of the most similar points anywhere replace the nearest
 
 
@@ -39,7 +39,7 @@ class Preset:
 # The paper's softmax(-50 x belief) and pair cost of 10 per squared unit, restated at temperature 1 in mm.
 PAPER = Preset(
     name="paper",
-    passes=(Pass(256, 4, 160 / (2 * 50 * 10) ** 0.5, 0.0, inf, inf, 50.0, 1.5, 600, 0.0),),
+    passes=(Pass(256, 4, 160 / (2 * 50 * 10) ** 0.5, 0.0, inf, inf, 50.0, Smoothing(1.5, 22.0, 600)),),
     fixed_neighbours=10,
     moving_neighbours=40,
     unit_mm=160.0,
@@ -50,9 +50,9 @@ PAPER = Preset(
 CASCADE = Preset(
     name="cascade",
     passes=(
-        Pass(256, 8, 1.5, 0.2, 5.0, 40.0, 4.0, 2.5, 150, 2.0, shortlist=96),
-        Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 4.0, 2.0, 250, 1.0),
-        Pass(32, 5, 1.5, 0.08, 5.0, 8.0, 4.0, 1.5, 600, 0.0),
+        Pass(256, 8, 1.5, 0.2, 5.0, 40.0, 4.0, Smoothing(2.5, 5.0, 80, 2.0), shortlist=96),
+        Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 4.0, Smoothing(2.0, 12.0, 200, 1.5), shortlist=64),
+        Pass(32, 5, 1.5, 0.08, 5.0, 8.0, 4.0, Smoothing(1.5, 22.0, 500, 0.5)),
     ),
     fixed_neighbours=20,
     moving_neighbours=40,

@@ -73,14 +73,18 @@ def _fetch(url: str, digest: str, on_bytes: "OnBytes | None") -> None:
     try:
         check_output(_cached(digest))
     except LungregError as error:
-        raise LungregError(f"The cache {cache_folder('')} is not writable. Point LUNGREG_CACHE at a folder that is.") from error
+        raise LungregError(
+            f"The cache {cache_folder('')} is not writable. Point LUNGREG_CACHE at a folder that is."
+        ) from error
     download(url, digest, _cached(digest), on_bytes)
 
 
 def _fetch_named(entry: Entry, on_bytes: "OnBytes | None") -> None:
     file = f"{entry.name}.safetensors"
     if base := os.environ.get(URL_VARIABLE):
-        return _fetch(f"{base.rstrip('/') if '://' in base else Path(base).resolve().as_uri()}/{file}", entry.sha256, on_bytes)
+        return _fetch(
+            f"{base.rstrip('/') if '://' in base else Path(base).resolve().as_uri()}/{file}", entry.sha256, on_bytes
+        )
     origin = installed_from()
     if "dir_info" in origin:
         return _fetch(f"{origin['url']}/weights/{file}", entry.sha256, on_bytes)
@@ -88,7 +92,9 @@ def _fetch_named(entry: Entry, on_bytes: "OnBytes | None") -> None:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             _check_out(origin["url"], origin["vcs_info"]["commit_id"], f"weights/{file}", folder)
             return _fetch(Path(folder, "weights", file).as_uri(), entry.sha256, on_bytes)
-    raise LungregError(f"No address is known for '{entry.name}'. Set {URL_VARIABLE} to the URL or folder that holds {file}.")
+    raise LungregError(
+        f"No address is known for '{entry.name}'. Set {URL_VARIABLE} to the URL or folder that holds {file}."
+    )
 
 
 def installed_from() -> dict:

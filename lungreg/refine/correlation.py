@@ -105,4 +105,6 @@ def _value_gradient(
 ) -> None:
     for voxel in range(np.uint64(start), np.uint64(stop)):
         cell = cells[voxel]
-        gradient[voxel] = of_total[cell] + np.float32(2) * values[voxel] * of_squares[cell] + fixed[voxel] * of_products[cell]
+        gradient[voxel] = (
+            of_total[cell] + np.float32(2) * values[voxel] * of_squares[cell] + fixed[voxel] * of_products[cell]
+        )

@@ -42,7 +42,9 @@ def minimise(
 
 
 def _inverse_hessian(
-    gradient: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray, float]], first: Callable[[np.ndarray], np.ndarray]
+    gradient: np.ndarray,
+    history: deque[tuple[np.ndarray, np.ndarray, float]],
+    first: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
     vector, shares = gradient.copy(), []
     for step, change, curvature in reversed(history):

@@ -34,7 +34,9 @@ class LungWarp:
         """(lung voxels, channels). The next call overwrites it."""
         self.rows = apply(coefficients @ self.world_to_moving.T, self.expand)
         layout = self.row_starts, self.columns, self.first_node, self.taps
-        in_chunks(_sample, len(self.rows), self.rows, *layout, self.fixed_to_moving, self.moving, self.values, self.slopes)
+        in_chunks(
+            _sample, len(self.rows), self.rows, *layout, self.fixed_to_moving, self.moving, self.values, self.slopes
+        )
         return self.values
 
     def backward(self, value_gradient: np.ndarray) -> np.ndarray:

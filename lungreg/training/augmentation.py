@@ -51,7 +51,9 @@ def harden(example: Example, rng: np.random.Generator) -> Example:
 
     if rng.random() < 0.5:
         middle, side = np.median(example.moving[:, 0]), rng.choice([-1, 1])
-        example = _keep(example, side * (example.partners[:, 0] - middle) > 0, side * (example.moving[:, 0] - middle) > 0)
+        example = _keep(
+            example, side * (example.partners[:, 0] - middle) > 0, side * (example.moving[:, 0] - middle) > 0
+        )
     example = cut_off(example, rng)
     kept = [rng.random(len(cloud)) > rng.uniform(-0.3, 0.3) for cloud in (example.fixed, example.moving)]
     return _keep(example, *kept)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from lungreg.geometry.clouds import local_mean, nearest
-from lungreg.geometry.motion import fit_motion
+from lungreg.geometry.motion import Smoothing, fit_motion
 from lungreg.model.cascade import first_start, infer_passes, match
 from lungreg.model.matcher import Inference, Matcher
 from lungreg.model.network import FEATURES, Model
@@ -80,6 +80,6 @@ def denoised_consistency_loss(student: Model, teacher: Model, pair: CloudPair, r
         # Chance explains about a fifth of the points, and a right warp about half.
         trust = np.clip((local_mean(fixed, estimate.explained, 30) - 0.25) / 0.15, 0, 1)
         return supervised_loss(student, Example(pair.fixed, pair.moving, partners, trust), rng)
-    to_fixed = fit_motion(partners, pair.fixed - partners, np.ones(len(partners)), 2.0, 100)
+    to_fixed = fit_motion(partners, pair.fixed - partners, Smoothing(2.0, 15.0, 100))
     example = synthesise(pair.moving, to_fixed, min(1, len(pair.fixed) / len(pair.moving)), rng)
     return supervised_loss(student, example, rng)

@@ -1,16 +1,14 @@
-"""From stored values on any grid to Hounsfield units on an upright, isotropic one."""
+"""What a scan's stored values mean in Hounsfield units."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from lungreg.geometry.scan import Scan
-from lungreg.geometry.separable import Banded, apply, axis_positions, cubic_weights, slabs
-from lungreg.threads import in_parallel
 
 AIR_HU = -1000.0
 DENSEST_HU = 200.0  # bone and contrast agent say nothing about the lungs
-FINEST_MM, COARSEST_MM = 1.5, 2.0
+_TISSUES = (-950, -400), (-250, 250), (600, np.inf)
 
 
 @dataclass(frozen=True)
@@ -66,24 +64,3 @@ def calibrate(scan: Scan) -> Calibration:
 def _looks_like_a_chest(hounsfield: np.ndarray) -> bool:
     lung, tissue, bone = (((hounsfield > low) & (hounsfield < high)).sum() for low, high in _TISSUES)
     return bool(min(lung, tissue) > 0.005 * len(hounsfield) and bone < 0.5 * tissue)
-
-
-_TISSUES = (-950, -400), (-250, 250), (600, np.inf)
-
-
-def working_scan(scan: Scan, calibration: Calibration) -> Scan:
-    """Clipped HU with voxels of about the scan's own volume, within limits."""
-    spacing = float(np.clip(np.round(np.prod(scan.grid.spacing) ** (1 / 3), 2), FINEST_MM, COARSEST_MM))
-    grid = scan.grid.upright().respaced(spacing)
-    positions, order = axis_positions(scan.grid, grid)
-    across, *in_plane = (Banded(cubic_weights(along, length)) for along, length in zip(positions, scan.grid.shape))
-
-    # Slab by slab, so that the whole scan never exists as floats.
-    slices = np.empty((scan.grid.shape[0], in_plane[0].length, in_plane[1].length), np.float32)
-
-    def shrink(box: tuple[slice, ...]) -> None:
-        slab = calibration.to_hounsfield(scan.voxels[box])
-        slices[box[0]] = in_plane[1].along(in_plane[0].along(slab, 1), 2)
-
-    in_parallel(shrink, slabs(scan.grid, 2**19))
-    return Scan(np.ascontiguousarray(apply(slices, [across]).transpose(order)), grid)

@@ -1,0 +1,60 @@
+"""The lungreg command."""
+
+import gc
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from lungreg import __version__
+from lungreg.cli import adapt, batch, demo, evaluate, export, keypoints, register, report, train, warp, weights
+from lungreg.cli.options import Threads
+from lungreg.cli.output import warn
+from lungreg.errors import LungregError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (register, evaluate, report, warp, export, batch, adapt, train, keypoints, demo):
+    app.command(module.NAME)(module.command)
+app.add_typer(weights.app, name="weights")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lungreg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+    threads: Threads = None,
+) -> None:
+    """Align two lung CT scans.
+
+    \b
+    Example:
+      lungreg register fixed.nii moving.nii
+      lungreg eval landmarks.csv
+    """
+
+
+def main() -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy loads; our own pool does the threading
+    gc.set_threshold(200_000)  # importing numba otherwise spends a fifth of its time collecting
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="lungreg")
+    except LungregError as error:
+        warn(f"Error: {error}")
+        sys.exit(2)
+    finally:
+        gc.freeze()  # nothing needs collecting on the way out

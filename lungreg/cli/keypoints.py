@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lungreg.cli import options
+from lungreg.cli.output import finish, watching
+
+NAME = "keypoints"
+
+
+def command(
+    scan: Annotated[Path, Argument(help="A scan or a DICOM folder.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help=".csv or .mrk.json.")] = Path("points.csv"),
+    mask: Annotated[Path | None, Option(metavar="FILE", help="Read the lungs from here. Default: automatic.")] = None,
+    save_mask: Annotated[Path | None, Option(metavar="FILE", help="Also write the lung mask.")] = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the lungs and their Foerstner keypoints.
+
+    \b
+    Example:
+      lungreg keypoints fixed.nii -o points.csv --save-mask lungs.nii.gz
+    """
+    from lungreg.workflows.extraction import save_keypoints
+
+    with watching() as observer:
+        observer.progress("Finding lungs and keypoints")
+        found = save_keypoints(scan, mask, output, save_mask)
+    taken_as = found.calibration.describe()
+    record = {"output": output, "keypoints": len(found.points), "mask": save_mask, "taken_as": taken_as}
+    finish(
+        as_json, record, f"Took the values as {taken_as}.", f"Wrote {len(found.points)} points in LPS mm to {output}."
+    )

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import lungreg
+from lungreg.cli import options
+from lungreg.cli.output import finish, watching
+
+NAME = "report"
+
+
+def command(
+    folder: options.ResultFolder = options.DEFAULT_RESULT,
+    landmarks: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Add error plots. Twice for two files.")
+    ] = None,
+    coords: options.Coords = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: DIR/report.html.")] = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one self-contained HTML page about a result.
+
+    \b
+    Example:
+      lungreg report --landmarks landmarks.csv
+    """
+    from lungreg.results.folder import PAGE
+
+    result, output = lungreg.Result.load(folder), output or folder / PAGE
+    result.check_output(output, *landmarks or [])
+    with watching() as observer:
+        evaluation = result.evaluate(*landmarks, coords=coords) if landmarks else None
+        observer.progress("Drawing slices")
+        result.write_page(output, evaluation)
+    finish(as_json, {"output": output, "verdict": result.verdict}, f"Wrote {output}. Open it in a browser.")

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lungreg.cli import options
+from lungreg.cli.output import finish, watching
+
+NAME = "train"
+
+
+def command(
+    folder: Annotated[Path, Argument(help="One folder per pair: fixed.csv, moving.csv and matches.csv.")],
+    output: options.ModelOutput = options.DEFAULT_MODEL,
+    weights: Annotated[str | None, Option(metavar="MODEL", help="Start from this. Default: random.")] = None,
+    preset: options.Preset = None,
+    max_minutes: options.MaxMinutes = None,
+    steps: options.Steps = None,
+    seed: options.Seed = 0,
+    device: options.Device = "cpu",
+    force: options.ReplaceModel = False,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a model on labelled pairs.
+
+    Run it again to resume.
+
+    \b
+    Example:
+      lungreg train labelled_pairs -o model.safetensors
+    """
+    from lungreg.workflows.training import Budget, train
+
+    with watching() as observer:
+        budget = Budget(steps, max_minutes, seed, device)
+        model = train(folder, output, budget, weights=weights, preset=preset, force=force, observer=observer)
+    finish(as_json, {"output": output, "preset": model.preset.name}, f"Wrote {output}. Pass it to --weights.")

@@ -1,0 +1,117 @@
+"""Carrying images, doses, label maps and points between the two scans."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from lungreg.errors import LungregError
+from lungreg.geometry.field import Field, field_grid
+from lungreg.geometry.grid import Grid
+from lungreg.geometry.inverse import fixed_points_of, invert
+from lungreg.geometry.scan import Scan
+from lungreg.geometry.separable import slabs
+from lungreg.geometry.warp import pull, resample
+from lungreg.io.calibration import AIR_HU, calibrate
+from lungreg.io.images import check_image_name, has_labels, read_scan, write_image
+from lungreg.io.points import check_points_name, is_point_file, read_points, write_points
+from lungreg.results.landmarks import place
+from lungreg.results.stored import Stored
+from lungreg.threads import in_parallel
+
+KINDS = ("image", "dose", "labels", "points")
+MOST_LABELS_LISTED = 200
+
+
+@dataclass(frozen=True)
+class Carried:
+    """How an input was taken. `outside` is the share of the dose, of each label or of the points beyond the lungs."""
+
+    kind: str
+    how: str
+    outside: dict[str, float] = field(default_factory=dict)
+
+
+def carry_file(
+    result: Stored, source: Path, output: Path, inverse: bool, kind: str | None, coords: str | None
+) -> Carried:
+    result.check_output(output, source)
+    if kind == "points" or (kind is None and is_point_file(source)):
+        check_points_name(output)
+        role = "fixed" if inverse else "moving"
+        file = read_points(source, 3, "Give a file with one point in each row.")
+        placed = place(file, [role], result, coords)
+        write_points(output, carry_points(result, placed.points[0], inverse), file.labels)
+        outside = {"points": float(1 - result.mask(role).at(placed.points[0]).mean())} if result.has_scans else {}
+        return Carried("points", f"points in {placed.reading}; written in LPS mm", outside)
+    check_image_name(output)
+    scan = read_scan(source)
+    is_named_dose = kind is None and "dose" in source.name.lower() and scan.voxels.dtype.kind == "f"
+    scan, carried = carry_scan(result, scan, inverse, "dose" if is_named_dose else kind)
+    write_image(output, scan.voxels, scan.grid)
+    return carried
+
+
+def carry_points(result: Stored, points: np.ndarray, inverse: bool) -> np.ndarray:
+    carried = points + result.field(points) if inverse else fixed_points_of(result.field, points)
+    if len(lost := np.flatnonzero(~result.field.grid.contains(points if inverse else carried)) + 1):
+        numbers = ", ".join(map(str, lost[:10])) + (", ..." if len(lost) > 10 else "")
+        remedy = "Remove them, or check their coordinates and the direction (--inverse)."
+        raise LungregError(f"{len(lost)} of {len(points)} points lie beyond the field (numbers {numbers}). {remedy}")
+    return carried
+
+
+def carry_scan(result: Stored, scan: Scan, inverse: bool, kind: str | None) -> tuple[Scan, Carried]:
+    kind = kind or _guess_kind(scan)
+    if kind not in KINDS[:3]:
+        raise LungregError(f"A volume cannot be taken as '{kind}'. Use --kind {'|'.join(KINDS[:3])}.")
+    role, target_role = ("fixed", "moving") if inverse else ("moving", "fixed")
+    _check_overlap(result, scan, role)
+    fill = AIR_HU if kind == "image" and np.fmin.reduce(scan.voxels[::4], None) < AIR_HU / 2 else 0.0
+    if kind == "dose" and scan.voxels.dtype.kind != "f":
+        scan = Scan(scan.voxels.astype(np.float32), scan.grid)
+    way = inverse_field(result) if inverse else result.field
+    carried = pull(scan, way, result.grid(target_role) or way.grid, fill, nearest=kind == "labels")
+    how = {
+        "image": f"an image: interpolated linearly, {fill:g} where it does not reach",
+        "dose": "a dose: interpolated linearly, 0 where it does not reach",
+        "labels": "a label map: nearest voxel, 0 where it does not reach",
+    }[kind]
+    outside = _outside(scan, result.mask(role), kind) if result.has_scans and kind != "image" else {}
+    return carried, Carried(kind, how, outside)
+
+
+def inverse_field(result: Stored) -> Field:
+    grid = result.grid("moving")
+    return invert(result.field, field_grid(grid) if grid else Grid.around(result.keypoints("moving"), 30, 2))
+
+
+def _guess_kind(scan: Scan) -> str:
+    if has_labels(scan.voxels) and scan.voxels[::4].min() > AIR_HU / 2:
+        return "labels"
+    is_ct = np.fmin.reduce(scan.voxels[::4], None) < 0 or calibrate(scan).water in (1000, 1024)
+    return "image" if is_ct else "dose"
+
+
+def _check_overlap(result: Stored, scan: Scan, role: str) -> None:
+    own, other = scan.grid.corners(), (grid.corners() if (grid := result.grid(role)) else result.keypoints(role))
+    if (own.min(0) > other.max(0)).any() or (own.max(0) < other.min(0)).any():
+        raise LungregError(f"The input lies wholly outside {result.name(role)}. Check its origin, and --inverse.")
+
+
+def _outside(scan: Scan, lungs: Scan, kind: str) -> dict[str, float]:
+    beyond = (lungs if lungs.grid.matches(scan.grid) else resample(lungs, scan.grid, 0, nearest=True)).voxels == 0
+    if kind == "dose":
+        sums = in_parallel(lambda box: _dose_sums(scan.voxels[box], beyond[box]), slabs(scan.grid))
+        outside, total = np.sum(sums, 0)
+        return {"dose": float(outside / total)} if total else {}
+    labelled = scan.voxels != 0
+    labels, counts = np.unique(scan.voxels[labelled], return_counts=True)
+    outside = dict(zip(*np.unique(scan.voxels[labelled & beyond], return_counts=True)))
+    shares = {f"label {label.item()}": float(outside.get(label, 0) / count) for label, count in zip(labels, counts)}
+    return dict(list(shares.items())[:MOST_LABELS_LISTED])
+
+
+def _dose_sums(dose: np.ndarray, beyond: np.ndarray) -> tuple[float, float]:
+    dose = np.fmax(dose, 0)
+    return float((dose * beyond).sum()), float(dose.sum())

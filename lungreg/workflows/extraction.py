@@ -1,0 +1,115 @@
+"""From a scan to its lungs and keypoints."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lungreg import __version__
+from lungreg.errors import LungregError
+from lungreg.geometry.scan import Scan
+from lungreg.geometry.separable import cubic_weights
+from lungreg.geometry.warp import resample
+from lungreg.io.atomic import cache_folder, check_output
+from lungreg.io.calibration import Calibration, calibrate
+from lungreg.io.images import check_image_name, files_of, fingerprint, read_scan, write_image
+from lungreg.io.limits import check_keypoints
+from lungreg.io.points import check_points_name, is_point_file, read_cloud, write_points
+from lungreg.io.tensors import read_tensors, write_tensors
+from lungreg.keypoints import foerstner, lung_mask, working_scan
+from lungreg.threads import own_threads
+
+Source = Any  # a path, or a SimpleITK image
+
+
+@dataclass(frozen=True)
+class Extracted:
+    scan: Scan
+    calibration: Calibration
+    working: Scan
+    lungs: Scan  # shares from 0 to 1, on a coarse grid
+    given_mask: Scan | None
+    points: np.ndarray  # (N, 3) LPS mm, strongest first
+
+    def mask(self) -> Scan:
+        """The lungs on the scan's own grid."""
+        return self.given_mask or self.lungs.mask_on(self.scan.grid)
+
+
+def as_source(source: Source, role: str) -> Source:
+    if isinstance(source, str | Path):
+        return Path(source)
+    if not hasattr(source, "GetDirection"):
+        raise LungregError(f"The {role} input is a {type(source).__name__}. Give a path or a SimpleITK image.")
+    return source
+
+
+def extract_keypoints(scan: Source, mask: Source | None = None) -> np.ndarray:
+    """Foerstner keypoints in the lungs of a path or a SimpleITK image: (N, 3) in LPS mm, strongest first."""
+    with own_threads():
+        return extract(as_source(scan, "scan"), None if mask is None else as_source(mask, "mask")).points
+
+
+def save_keypoints(scan: Path, mask: Path | None, output: Path, mask_output: Path | None) -> Extracted:
+    inputs = files_of(scan) + (files_of(mask) if mask else [])
+    check_points_name(output)
+    check_output(output, inputs)
+    if mask_output:
+        check_image_name(mask_output)
+        check_output(mask_output, inputs)
+    found = extract(scan, mask)
+    if mask_output:
+        write_image(mask_output, found.mask().voxels, found.scan.grid)
+    write_points(output, found.points)
+    return found
+
+
+def extract(source: Source, mask_source: Source | None) -> Extracted:
+    name = source if isinstance(source, Path) else "The image"
+    scan = read_scan(source)
+    calibration = calibrate(scan)
+    working = working_scan.working_scan(scan, calibration)
+    given = None if mask_source is None else _given_mask(mask_source, scan)
+    if given:
+        lungs: Scan | None = given.regridded(working.grid.respaced(lung_mask.SPACING_MM), cubic_weights)
+    else:
+        lungs = lung_mask.find_lungs(working)
+    if lungs is None or lungs.voxels.max() <= 0.5:
+        if given:
+            raise LungregError(f"The mask for {name} is too small to be lungs. Check it, or leave it out.")
+        raise LungregError(f"{name} shows no lungs. Check that it is a chest CT, or give a lung mask for it.")
+    points = foerstner.find_keypoints(working, lungs)
+    check_keypoints(name, points)
+    return Extracted(scan, calibration, working, lungs, given, points)
+
+
+def _given_mask(source: Source, scan: Scan) -> Scan:
+    """Any label counts as lung."""
+    name, labels = source if isinstance(source, Path) else "The mask", read_scan(source)
+    if (labels.voxels[::4] < 0).any():
+        raise LungregError(f"{name} has negative values, so it is no mask. Give an image with 0 outside the lungs.")
+    mask = Scan((labels.voxels > (0.5 if labels.voxels.dtype.kind == "f" else 0)).view(np.uint8), labels.grid)
+    if not mask.voxels.any():
+        raise LungregError(f"{name} is an empty mask. Give one that marks the lungs, or leave it out.")
+    placed = Scan(mask.voxels, scan.grid) if mask.grid.matches(scan.grid) else resample(mask, scan.grid, 0, True)
+    if np.count_nonzero(placed.voxels) * scan.grid.voxel_ml < 0.25 * np.count_nonzero(mask.voxels) * mask.grid.voxel_ml:
+        raise LungregError(f"{name} lies mostly outside its scan. Check its origin, and that it belongs to this scan.")
+    return placed
+
+
+def cached_cloud(path: Path, role: str) -> np.ndarray:
+    """The cloud that `register` would match for a keypoint file or a scan. A scan is read only once."""
+    if is_point_file(path):
+        return read_cloud(path)
+    settings = [item for module in (foerstner, lung_mask, working_scan) for item in vars(module).items()]
+    numbers = [(name, value) for name, value in settings if isinstance(value, int | float)]
+    key = hashlib.sha256(f"{fingerprint(path)} {__version__} {numbers}".encode()).hexdigest()
+    entry = cache_folder("keypoints") / f"{key}.safetensors"
+    try:
+        points = read_tensors(entry, "keypoints", 1)[0]["points"]
+    except LungregError:
+        points = extract(path, None).points
+        write_tensors(entry, "keypoints", 1, {"points": points}, {})
+    return foerstner.sparse(points) if role == "fixed" else points
