@@ -1,6 +1,8 @@
 """The research data that the benchmarks read. It is not part of the project; see docs/benchmarks.md."""
 
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,3 +50,20 @@ def cloud_cases(name: str) -> list[CloudCase]:
         )
         for folder in sorted((DATA / "keypoints" / name).glob("[0-9]*"))
     ]
+
+
+def real_pairs() -> list[Path]:
+    return sorted((DATA / "scans").iterdir())
+
+
+def renderings(trees: str = "vessels") -> list[Path]:
+    """CT-like volumes made from the vessel trees, on first use."""
+    folder, names = WORK / f"rendered-{trees}", sorted(path.name for path in (DATA / trees).iterdir())
+    if missing := [name for name in names if not (folder / name / "moving.nii").exists()]:
+        subprocess.run([sys.executable, SHARED / "tools" / "render_ct.py", DATA / trees, folder, *missing], check=True)
+    return [folder / name for name in names]
+
+
+def inputs(folder: Path) -> list[Path]:
+    """The fixed and the moving file of a case."""
+    return [next(folder.glob(f"{role}.*")) for role in ("fixed", "moving")]

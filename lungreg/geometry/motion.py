@@ -12,8 +12,6 @@ from lungreg.threads import in_chunks
 SUPPORT_MM = 300.0
 STRAIN_DEVIATION = 0.2
 REWEIGHTINGS = 3
-OUTLIER = 2.0
-TAIL = 2
 _BLOCK = 256
 
 
@@ -66,7 +64,7 @@ def fit_motion(
         normal = cho_factor(weighted.T @ weighted + prior, overwrite_a=True, check_finite=False)
         solution = cho_solve(normal, weighted.T @ (displacements * root), check_finite=False)
         misfit = ((design @ solution - displacements) ** 2).sum(1)
-        weights = trust / (1 + misfit / (OUTLIER * noise_mm) ** 2) ** TAIL
+        weights = trust / (1 + misfit / (2 * noise_mm) ** 2) ** 2
         if patches is not None:
             weights *= relative(np.exp(-0.5 * misfit / noise_mm**2)[patches].mean(1)) ** smoothing.scepticism
 

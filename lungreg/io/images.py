@@ -122,6 +122,4 @@ def has_labels(voxels: np.ndarray) -> bool:
     changes = rows[..., 1:] != rows[..., :-1]
     # An image or a dose goes on changing from one voxel to the next; a label changes once, at its edge.
     goes_on = changes[..., 1:] & changes[..., :-1] & (rows[..., 2:] != rows[..., :-2])
-    before, after = rows[..., :-1][changes], rows[..., 1:][changes]
-    is_terraced = np.abs(after.astype(float) - before) == 1  # a smooth map, rounded
-    return bool(len(np.unique(after)) <= 32 or (goes_on.sum() < 0.3 * changes.sum() and is_terraced.mean() < 0.9))
+    return bool(len(np.unique(rows[..., 1:][changes])) <= 32 or goes_on.sum() < 0.3 * changes.sum())

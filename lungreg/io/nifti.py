@@ -42,7 +42,8 @@ def read_nifti(path: Path) -> tuple[np.ndarray, Grid]:
         compressed = raw.peek(2)[:2] == b"\x1f\x8b"
         most_bytes = path.stat().st_size * (_BEST_DEFLATE_RATIO if compressed else 1)
         try:
-            return _read(path, igzip.open(raw) if compressed else raw, most_bytes)
+            with np.errstate(all="ignore"):  # a damaged header may hold any float
+                return _read(path, igzip.open(raw) if compressed else raw, most_bytes)
         except _DAMAGE as error:
             raise LungregError(f"{path} is truncated, damaged or not NIfTI. Copy or export it again.") from error
 
@@ -93,9 +94,8 @@ def _affine(header: Any) -> np.ndarray:
         qform = header.get_qform()[:3]
     if header["sform_code"] <= 0:
         return qform if qform is not None else np.diag([*header["pixdim"][1:4] * RAS_TO_LPS, 0])[:3]
-    with np.errstate(all="ignore"):
-        spacing = np.linalg.norm(sform[:, :3], axis=0)
-        direction = sform[:, :3] / spacing
+    spacing = np.linalg.norm(sform[:, :3], axis=0)
+    direction = sform[:, :3] / spacing
     shear = np.abs(direction.T @ direction - np.eye(3)).max()
     if not shear < 0.005:
         return sform

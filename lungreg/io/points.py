@@ -114,6 +114,7 @@ def _table(path: Path, text: str) -> PointFile:
             raise LungregError(f"{path} has {len(values)} points, but its second line says otherwise. Correct it.")
         return PointFile(path, values, "lps" if kind == "point" else "voxel", "its elastix header")
     for row in rows[:100]:
+        row = Row(row.line, row.cells[row.cells[0] == "#" :])  # numpy puts this before a header
         if columns := _named_columns(path, row):
             return _under_header(path, row, columns, [later for later in body if later.line > row.line])
     return _without_header(path, body)
@@ -153,7 +154,9 @@ def _without_header(path: Path, rows: list[Row]) -> PointFile:
     if odd := next((row for row in rows if len(row.cells) != width), None):
         raise LungregError(f"{path}, line {odd.line} has {len(odd.cells)} cells, and the others {width}. Correct it.")
     firsts = np.array([_number(row.cells[0]) for row in rows])
-    has_ids = width in (4, 7) and (np.isnan(firsts).all() or ((firsts % 1 == 0).all() and (np.diff(firsts) > 0).all()))
+    has_ids = width in (4, 7) and bool(
+        np.isnan(firsts).all() or ((firsts % 1 == 0).all() and (np.diff(firsts) > 0).all())
+    )
     if width - has_ids not in (3, 6):
         raise LungregError(f"{path} has {width} unnamed columns. Give 3 or 6, or name them {','.join(PAIR_COLUMNS)}.")
     if titles and len(names := titles[-1].cells) == width:

@@ -9,6 +9,7 @@ from lungreg.geometry.separable import blur, cubic_weights
 SPACING_MM = 3.0
 LUNG_BELOW_HU = -380
 LARGEST_HOLE_MM2 = 2500  # a tumour; the heart, where both lungs close around it, is larger
+OPEN_AIR_HU = -930
 SMALLEST_ML = 100
 AIRWAY_AREA_MM2 = 900
 
@@ -20,7 +21,9 @@ def find_lungs(working: Scan) -> Scan | None:
     coarse = working.regridded(working.grid.respaced(SPACING_MM), cubic_weights)
     hounsfield = coarse.voxels
     air = hounsfield < LUNG_BELOW_HU
-    candidates = air & (_walls_around(blur(~air, 1.5) > 0.65) >= 3)
+    walls = _walls_around(blur(~air, 1.5) > 0.65)
+    # Cut open at a corner, a lung has two walls, like the air beside a shoulder, but it is denser.
+    candidates = air & (walls + (blur(air & (hounsfield > OPEN_AIR_HU), 1.5) > 0.6) >= 3)
     if not candidates.any():
         return None
 

@@ -49,12 +49,9 @@ def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]
 def _starts(model: Model, fixed: np.ndarray, moving: np.ndarray) -> Iterator[np.ndarray]:
     """Equal moments suit whole lungs. Where one scan is cut, only their tops or their bottoms correspond."""
     yield (start := first_start(model, fixed, moving))
-    for end in ENDS:
+    for end in (98, 2, 50):
         shift = np.percentile(moving[:, 2], end) - np.percentile(fixed[:, 2], end)
         yield np.c_[start[:, :2], fixed[:, 2] + shift]
-
-
-ENDS = (98, 2, 50)
 
 
 def _grow(matcher: Matcher, settings: Pass, estimate: Estimate) -> Estimate:

@@ -52,7 +52,7 @@ CASCADE = Preset(
     passes=(
         Pass(256, 8, 1.5, 0.2, 5.0, 40.0, 4.0, Smoothing(2.5, 5.0, 80, 2.0), shortlist=96),
         Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 4.0, Smoothing(2.0, 12.0, 200, 1.5), shortlist=64),
-        Pass(32, 5, 1.5, 0.08, 5.0, 8.0, 4.0, Smoothing(1.5, 22.0, 500, 0.5)),
+        Pass(32, 5, 1.5, 0.12, 5.0, 12.0, 1.0, Smoothing(1.5, 20.0, 600)),
     ),
     fixed_neighbours=20,
     moving_neighbours=40,

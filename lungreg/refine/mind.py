@@ -4,8 +4,6 @@ import numpy as np
 
 from lungreg.geometry.separable import blur
 
-WEIGHT = 1.0
-
 
 class Mind:
     @staticmethod
@@ -24,4 +22,4 @@ class Mind:
 
     def __call__(self, warped: np.ndarray) -> tuple[float, np.ndarray]:
         difference = warped - self.fixed
-        return WEIGHT * float(np.square(difference).sum(dtype=np.float64)), np.float32(2 * WEIGHT) * difference
+        return float(np.square(difference).sum(dtype=np.float64)), 2 * difference

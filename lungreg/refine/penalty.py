@@ -9,15 +9,15 @@ LOWEST_JACOBIAN = 0.25
 
 
 @kernel
-def bending(coefficients: np.ndarray, weights: np.ndarray, gradient: np.ndarray) -> float:
-    """Weighted squared second differences, all arrays (z, y, x, 3). Adds their derivative to `gradient`.
+def bending(coefficients: np.ndarray, weights: np.ndarray, knee_mm: float, gradient: np.ndarray) -> float:
+    """Weighted second differences, squared up to `knee_mm` and linear beyond. Adds the derivative to `gradient`.
 
-    `weights` must be 0 on the outer nodes, since the differences run over the flattened arrays.
+    Arrays are (z, y, x, 3). `weights` must be 0 on the outer nodes, since the differences run over the flat arrays.
     """
     values, weight, out = coefficients.reshape(-1), weights.reshape(-1), gradient.reshape(-1)
     strides = (3, 3 * coefficients.shape[2], 3 * coefficients.shape[2] * coefficients.shape[1])
     pull = np.empty(len(values), np.float32)
-    energy = 0.0
+    energy, sharpness = 0.0, np.float32(knee_mm**-2)
     for first in range(3):
         for second in range(first + 1):
             a, b = strides[first], strides[second]
@@ -27,8 +27,9 @@ def bending(coefficients: np.ndarray, weights: np.ndarray, gradient: np.ndarray)
             by_a, by_b, by_both = values[a:], values[b:], values[a + b :]
             for node in range(count):
                 difference = values[node] - by_a[node] - by_b[node] + by_both[node]
-                pull[node] = factor * centre[node] * difference
-                energy += pull[node] * difference
+                root = np.sqrt(np.float32(1) + sharpness * difference * difference)
+                pull[node] = factor * centre[node] * difference / root
+                energy += np.float32(2) * factor * centre[node] * difference * difference / (root + np.float32(1))
             for offset, sign in ((0, 2.0), (a, -2.0), (b, -2.0), (a + b, 2.0)):
                 target, scale = out[offset:], np.float32(sign)
                 for node in range(count):

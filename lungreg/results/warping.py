@@ -108,7 +108,9 @@ def _outside(scan: Scan, lungs: Scan, kind: str) -> dict[str, float]:
     labelled = scan.voxels != 0
     labels, counts = np.unique(scan.voxels[labelled], return_counts=True)
     outside = dict(zip(*np.unique(scan.voxels[labelled & beyond], return_counts=True)))
-    shares = {f"label {label.item()}": float(outside.get(label, 0) / count) for label, count in zip(labels, counts)}
+    shares = {
+        f"label {label.item():.15g}": float(outside.get(label, 0) / count) for label, count in zip(labels, counts)
+    }
     return dict(list(shares.items())[:MOST_LABELS_LISTED])
 
 

@@ -25,6 +25,7 @@ from lungreg.model.network import Model
 from lungreg.quality.evidence import Support, gather, match_confidence
 from lungreg.quality.verdict import judge
 from lungreg.refine import levels
+from lungreg.refine.objective import SIMILARITIES
 from lungreg.results import folder as layout
 from lungreg.results.folder import ROLES, Report
 from lungreg.results.result import Result
@@ -46,8 +47,8 @@ class Settings:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        if self.similarity not in levels.SIMILARITIES:
-            raise LungregError(f"'{self.similarity}' is no similarity. Use {' or '.join(levels.SIMILARITIES)}.")
+        if self.similarity not in SIMILARITIES:
+            raise LungregError(f"'{self.similarity}' is no similarity. Use {' or '.join(SIMILARITIES)}.")
 
 
 def register(
@@ -123,7 +124,7 @@ def run(
     if report["settings"]["refine"]:
         with stage("refine", "Refining on intensities"):
             fixed_image, moving_image = ((scan.working, scan.lungs) for scan in scans)
-            spline = levels.refine(spline, *fixed_image, *moving_image, settings.similarity)
+            spline = levels.refine(spline, fixed_image, moving_image, settings.similarity)
     with stage("check", "Checking the result"):
         field, folded = _final_field(spline, grid, scans[0].lungs if scans else _hull(fixed, grid))
         moved = fixed + field(fixed)
