@@ -1,5 +1,7 @@
 """Trilinear interpolation, for use inside kernels."""
 
+from typing import Any
+
 import numpy as np
 
 from lungreg.compiled import kernel
@@ -7,8 +9,8 @@ from lungreg.compiled import kernel
 
 @kernel
 def trilinear(
-    voxels: np.ndarray, depth: int, height: int, width: int, stride: int, channel: int, x: float, y: float, z: float
-) -> tuple[float, float, float, float]:
+    voxels: np.ndarray, depth: int, height: int, width: int, stride: int, channel: int, x: Any, y: Any, z: Any
+) -> tuple[Any, ...]:
     """The value and its three derivatives at a float32 index. The edge repeats outside.
 
     `voxels` is a flat (depth, height, width, stride) array, with at least two voxels along each axis.

@@ -113,8 +113,9 @@ def _stacks(files: list[_File]) -> list[list[_File]]:
 def _phases(stack: list[_File]) -> list[list[_File]]:
     """Split a series that covers its places several times, if folders or a tag tell the passes apart."""
     if _doubled(stack):
-        for labels in ([file.path.parent for file in stack], *([file.tags[key] for file in stack] for key in _PHASES)):
-            parts = [[file for file, label in zip(stack, labels) if label == one] for one in sorted({*labels}, key=str)]
+        labellings = [[file.tags[key] for file in stack] for key in _PHASES]
+        for labels in ([str(file.path.parent) for file in stack], *labellings):
+            parts = [[file for file, label in zip(stack, labels) if label == one] for one in sorted({*labels})]
             if len({len(part) for part in parts}) == 1 and len(parts[0]) > 1 and not any(map(_doubled, parts)):
                 return parts
     return [stack]

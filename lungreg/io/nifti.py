@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 from isal import igzip, isal_zlib
+from isal.igzip_lib import IsalError
 from nibabel import Nifti1Header, Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
@@ -24,13 +25,13 @@ _VECTOR, _RAS_DISPLACEMENT = 1007, 1006
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns
 _BLOCK_BYTES = 1 << 22
 _BEST_DEFLATE_RATIO = 1032
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     ValueError,
     KeyError,
     OverflowError,
     igzip.BadGzipFile,
-    isal_zlib.error,
+    IsalError,
     zlib.error,
     HeaderDataError,
 )
@@ -82,7 +83,7 @@ def _read(path: Path, file: Any, most_bytes: int) -> tuple[np.ndarray, Grid]:
 def _fill(file: Any, buffer: np.ndarray) -> None:
     for start in range(0, len(buffer), _BLOCK_BYTES):
         block = buffer[start : start + _BLOCK_BYTES]
-        if file.readinto(memoryview(block)) != len(block):
+        if file.readinto(block.data) != len(block):
             raise EOFError
 
 

@@ -87,8 +87,8 @@ class _Activate(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor, pool: bool) -> Tensor:
         context.save_for_backward(values)
-        context.moments = activation.moments(values.detach().numpy())
-        return torch.from_numpy(activation.activate(values.detach().numpy(), *context.moments, pool=pool))
+        context.moments = mean, gain = activation.moments(values.detach().numpy())
+        return torch.from_numpy(activation.activate(values.detach().numpy(), mean, gain, pool))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:

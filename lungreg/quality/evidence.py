@@ -102,7 +102,7 @@ def regions(points: np.ndarray) -> dict[str, np.ndarray]:
     width = high - low
     has_gap = (np.abs(points[:, 0] - (low + high) / 2) < width / 12).mean() < 0.15
     sides = {"right lung": ~is_left, "left lung": is_left} if has_gap else {"lung": np.ones(len(points), bool)}
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for side, inside in sides.items():
         thirds = np.digitize(points[:, 2], np.percentile(points[inside, 2], [100 / 3, 200 / 3]))
         found |= {f"{zone} {side}": inside & (thirds == index) for index, zone in enumerate(_ZONES)}

@@ -57,7 +57,7 @@ def advice(file: PointFile, roles: Sequence[str], result: Stored | None) -> str:
         if all(share_in_lungs(p, role, result) >= 0.5 for p, role in zip(_read_as(file, roles, result, reading), roles))
     ]
     if not fitting:
-        return f"Under no reading (--coords {'|'.join(READINGS)}) do they lie in the lungs. Check that they are this pair's."
+        return f"No reading (--coords {'|'.join(READINGS)}) puts them in the lungs. Check that they are this pair's."
     options = " or ".join(f"--coords {reading} ({READINGS[reading]})" for reading in fitting)
     return f"They lie in the lungs with {options}." + (
         f" That needs a file without {file.declared_by}." * bool(file.coords)

@@ -29,4 +29,4 @@ def consistency(target: Sequence[CloudPair], denoised: bool) -> Term:
 
 
 def _pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
