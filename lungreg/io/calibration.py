@@ -8,6 +8,7 @@ from lungreg.geometry.scan import Scan
 
 AIR_HU = -1000.0
 DENSEST_HU = 200.0  # bone and contrast agent say nothing about the lungs
+_LEAST_SHARE = 0.005
 _TISSUES = (-950, -400), (-250, 250), (600, np.inf)
 
 
@@ -49,9 +50,11 @@ def calibrate(scan: Scan) -> Calibration:
     values = values[np.isfinite(values)]
     if len(values) == 0 or values.min() == values.max():
         return Calibration()
-    if _looks_like_a_chest(values):
+    as_stored, as_shifted = _chest_likeness(values), _chest_likeness(values - 1000)
+    is_cut_out = -1100 < np.median(values) < -400 and ((values > -950) & (values < -400)).mean() > _LEAST_SHARE
+    if as_stored > max(as_shifted, _LEAST_SHARE) or (is_cut_out and as_shifted < _LEAST_SHARE):
         return Calibration()
-    if _looks_like_a_chest(values - 1000):
+    if as_shifted > _LEAST_SHARE:
         air = values[np.abs(values - 12) < 50]
         return Calibration(1000.0 if len(air) and np.median(air) < 12 else 1024.0)
 
@@ -61,6 +64,7 @@ def calibrate(scan: Scan) -> Calibration:
     return Calibration(float(tissue), float(1000 / (tissue - air))) if tissue > air else Calibration()
 
 
-def _looks_like_a_chest(hounsfield: np.ndarray) -> bool:
-    lung, tissue, bone = (((hounsfield > low) & (hounsfield < high)).sum() for low, high in _TISSUES)
-    return bool(min(lung, tissue) > 0.005 * len(hounsfield) and bone < 0.5 * tissue)
+def _chest_likeness(hounsfield: np.ndarray) -> float:
+    """The share of lung or of soft tissue, whichever is rarer; 0 with too much bone."""
+    lung, tissue, bone = (((hounsfield > low) & (hounsfield < high)).mean() for low, high in _TISSUES)
+    return float(min(lung, tissue) * (bone < 0.5 * tissue))

@@ -52,7 +52,7 @@ def looks_like_dicom(path: Path) -> bool:
 
 def read_dicom(source: Path, choice: int | None) -> tuple[np.ndarray, Grid]:
     """A folder or a multi-frame file. `choice` counts from 1 in the list that the error for several series gives."""
-    with quietly():
+    with quietly:
         paths = filter(looks_like_dicom, files_in(source) if source.is_dir() else [source])
         stacks = _stacks([file for path in paths if (file := _header(path))])
         if not stacks:

@@ -2,11 +2,7 @@
 
 import os
 import re
-import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +14,31 @@ from lungreg.io.limits import check_grid
 
 _READERS = {".mha": "MetaImageIO", ".mhd": "MetaImageIO", ".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO"}
 SUFFIXES = tuple(_READERS)
-_stderr_lock = threading.RLock()
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """ITK's readers print their complaints straight to the process's stderr, besides raising."""
-    with _stderr_lock, tempfile.TemporaryFile() as sink:
-        sys.stderr.flush()
-        original = os.dup(2)
-        os.dup2(sink.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
+class _Quietly:
+    """ITK's readers print their complaints straight to the process's stderr, besides raising. Threads may overlap."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.original = threading.Lock(), 0, -1
+
+    def __enter__(self) -> None:
+        with self.lock:
+            self.users += 1
+            if self.users == 1:
+                self.original = os.dup(2)
+                with Path(os.devnull).open("wb") as sink:
+                    os.dup2(sink.fileno(), 2)
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                os.dup2(self.original, 2)
+                os.close(self.original)
+
+
+quietly = _Quietly()
 
 
 def grid_of(source: Path | str, image: Any) -> Grid:
@@ -73,7 +79,7 @@ def read_itk(path: Path) -> tuple[np.ndarray, Grid]:
     reader.SetImageIO(_READERS[path.suffix.lower()])
     reader.SetFileName(str(path))
     try:
-        with quietly():
+        with quietly:
             reader.ReadImageInformation()
             grid_of(path, reader)
             image = reader.Execute()
@@ -91,7 +97,7 @@ def write_itk(path: Path, voxels: np.ndarray, grid: Grid, metadata: dict[str, st
         image.SetMetaData(key, value)
     lower_case = path.with_suffix(path.suffix.lower())  # ITK would write another suffix otherwise
     try:
-        with quietly():
+        with quietly:
             sitk.WriteImage(image, str(lower_case), useCompression=True, compressionLevel=1)
     except RuntimeError as error:
         raise OSError("the image writer failed") from error

@@ -64,7 +64,7 @@ def _read(path: Path, file: Any, most_bytes: int) -> tuple[np.ndarray, Grid]:
     grid = Grid((z, y, x), affine[:, :3], affine[:, 3])
     check_grid(path, grid)
     dtype, shape = header.get_data_dtype(), (math.prod(components), z, y, x)
-    if dtype.kind not in "iuf" or shape[0] not in (1, 3):
+    if dtype.kind not in "iuf" or dtype.itemsize > 8 or shape[0] not in (1, 3):
         raise LungregError(f"{path} holds colours, complex numbers or tensors. Give an image of plain numbers.")
     offset = max(int(header["vox_offset"]), len(block) + 4)
     if offset + math.prod(shape) * dtype.itemsize > most_bytes:

@@ -119,7 +119,7 @@ def _from_table(path: Path) -> list[_Found]:
         raise LungregError(f"{path} has no header. Start it with the line fixed,moving.")
     found = []
     for row in rows:
-        if row.line > header.line and not row.cells[0].startswith("#") and row.cells != header.cells:
+        if row.line > header.line and not row.is_comment and row.cells != header.cells:
             cells = defaultdict(str, zip(map(column_key, header.cells), row.cells))
             if not (cells["fixed"] and cells["moving"]):
                 raise LungregError(f"{path}, line {row.line} lacks a fixed or a moving file. Complete or delete it.")

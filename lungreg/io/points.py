@@ -102,7 +102,7 @@ def _table(path: Path, text: str) -> PointFile:
     if len(re.findall(r"\d.*", text)) > MOST_POINTS + 100:
         raise _too_many(path)
     rows = split_rows(path, text)
-    body = [row for row in rows if not row.cells[0].startswith("#")]
+    body = [row for row in rows if not row.is_comment]
     if path.suffix.lower() == ".fcsv" or re.match(r"#\s*Markups fiducial", text):
         system = re.search(r"(?im)^#\s*CoordinateSystem\s*=\s*(\w+)", text)
         coords = {"RAS": "ras", "0": "ras", "LPS": "lps", "1": "lps"}.get(system[1].upper()) if system else None

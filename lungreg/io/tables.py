@@ -17,6 +17,12 @@ class Row:
     line: int
     cells: list[str]
 
+    @property
+    def is_comment(self) -> bool:
+        """A spreadsheet's #DIV/0! or an id such as #7 starts a row of data, which must not vanish."""
+        is_data = len(self.cells) > 2 and re.fullmatch(r"#[A-Z0-9/#]+[!?]?", self.cells[0])
+        return self.cells[0].startswith("#") and not is_data
+
 
 def read_text(path: Path) -> str:
     with reading(path):

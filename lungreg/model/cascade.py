@@ -5,10 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from lungreg.model.matcher import Estimate, Inference, Matcher
+from lungreg.geometry.clouds import nearest
+from lungreg.geometry.motion import Smoothing, fit_motion
+from lungreg.model.matcher import Estimate, Inference, Matcher, explained
 from lungreg.model.network import Model
 from lungreg.model.presets import Pass
 
+DENSER = 1.25  # most points of a cloud this much larger have no partner, so the other cloud seeks instead
 LOCKED = 0.3  # a patch that explains less than this may have found its partners by chance
 GOOD_ENOUGH = 0.93  # share of locked patches
 MOST_REPEATS = 5
@@ -31,6 +34,8 @@ def infer_passes(matcher: Matcher) -> list[Inference]:
 
 def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]:
     """One estimate for each pass of the preset."""
+    if model.preset.robust and len(fixed) > DENSER * len(moving):
+        return [_reversed(estimate, fixed, moving) for estimate in match(model, moving, fixed)]
     matcher = Matcher(model, fixed, moving)
     if not model.preset.robust:
         return [matcher.run(model.preset.passes[0], first_start(model, fixed, moving))]
@@ -44,6 +49,13 @@ def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]
     first, second = max(attempts, key=lambda attempt: attempt[1].explained.mean())
     second = _grow(matcher, middle, second)
     return [first, second, matcher.run(narrow, second.moved)]
+
+
+def _reversed(estimate: Estimate, fixed: np.ndarray, moving: np.ndarray) -> Estimate:
+    """The estimate for fixed to moving, from one for moving to fixed."""
+    motion = fit_motion(estimate.moved, moving - estimate.moved, Smoothing(0.5, 20.0, len(estimate.motion.nodes)))
+    moved = fixed + motion(fixed)
+    return Estimate(moving[nearest(moving, moved, 1)[1][:, 0]], motion, moved, explained(moved, moving))
 
 
 def _starts(model: Model, fixed: np.ndarray, moving: np.ndarray) -> Iterator[np.ndarray]:

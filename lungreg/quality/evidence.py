@@ -30,7 +30,8 @@ class Support:
         decoys = (moved + _DECOYS[:, None]).reshape(-1, 3)
         chance = explained(decoys, moving).reshape(len(_DECOYS), -1).mean(0)
         covered = nearest(moving, moved, 1)[0][:, 0] < COVERED_MM
-        return cls(covered, explained(moved, moving) - chance, nearest(fixed, fixed, PATCH_POINTS)[1])
+        surplus = max(1, len(fixed) / len(moving))  # only as many points can have a partner as there are partners
+        return cls(covered, surplus * (explained(moved, moving) - chance), nearest(fixed, fixed, PATCH_POINTS)[1])
 
     @property
     def score(self) -> float:

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
@@ -144,7 +144,7 @@ def _leave_with_parent() -> None:
     Thread(target=watch, daemon=True).start()
 
 
-def _on_this_machine(jobs: Sequence[Job], workers: int, work: Callable[[Job], Outcome] = run_job) -> Iterator[Outcome]:
+def _on_this_machine(jobs: Sequence[Job], workers: int) -> Iterator[Outcome]:
     """Each worker is a pool of its own, since one death breaks a whole pool. A job gets a second worker."""
 
     def new_worker() -> ProcessPoolExecutor:
@@ -157,7 +157,7 @@ def _on_this_machine(jobs: Sequence[Job], workers: int, work: Callable[[Job], Ou
             while waiting and idle:
                 (job, retried), worker = waiting.pop(), idle.pop()
                 try:
-                    running[worker.submit(work, job)] = job, retried, worker
+                    running[worker.submit(run_job, job)] = job, retried, worker
                 except BrokenExecutor:
                     waiting.append((job, retried))
                     idle.append(new_worker())

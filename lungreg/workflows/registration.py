@@ -36,7 +36,7 @@ from lungreg.workflows.observer import SILENT, Observer
 
 CLOUD_MARGIN_MM = 30.0
 MOTION_LATTICE_MM = 14.0
-_FIELD_STEP_MM = 1 / 256  # rounded to this, a field compresses to half the size in half the time
+_FIELD_STEP_MM = 1 / 256  # rounded to this, a field compresses better and faster
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,11 @@ def test_offset_is_found_under_any_padding(phantom, offset, padding):
     assert calibrate(type(phantom.fixed)(voxels, phantom.fixed.grid)).water == offset
 
 
+def test_lungs_cut_out_of_their_body_are_still_hounsfield(phantom):
+    voxels = np.where(phantom.fixed.voxels > -300, -1024, phantom.fixed.voxels)
+    assert calibrate(type(phantom.fixed)(voxels, phantom.fixed.grid)).is_hounsfield
+
+
 def test_label_maps_are_told_from_images(phantom):
     z, y, x = np.indices((40, 40, 40))
     assert has_labels(x // 5 + 8 * (y // 5) + 1000 * (z // 10))

@@ -82,6 +82,12 @@ def test_the_cascade_recovers_a_breath_with_a_third_cut_off(learned):
     assert np.linalg.norm(moved - 500 - example.partners, axis=1).mean() < 1.5
 
 
+def test_the_denser_cloud_may_be_the_fixed_one():
+    example = cloud_example(2, 1500, -25)
+    motion = match(Model(CASCADE), example.moving, example.fixed)[-1].motion
+    assert np.linalg.norm(example.partners + motion(example.partners) - example.fixed, axis=1).mean() < 1.0
+
+
 def test_weights_round_trip_and_damage_is_refused(tmp_path):
     write_model(path := tmp_path / "m.safetensors", model := random_model(PAPER, 0))
     assert read_model(path).preset == PAPER
