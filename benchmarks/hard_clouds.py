@@ -8,6 +8,7 @@ from datasets import cloud_cases
 from scipy.spatial.transform import Rotation
 
 KINDS = ("rotation", "cut", "drop", "lobe", "jitter", "mixed")
+BEYOND = "all at once"  # harder than the hard set, and reported apart
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,16 @@ def damage(kind: str, clouds: list[np.ndarray], reference: np.ndarray, rng: np.r
     elif kind == "jitter":
         clouds[:] = [each + rng.normal(0, 0.7, each.shape) for each in clouds]
     else:
-        for part in rng.choice(KINDS[:4], 2, replace=False):
+        for part in (
+            rng.choice(KINDS[:4], 2, replace=False) if kind == "mixed" else ("cut", "drop", "jitter", "rotation")
+        ):
             reference = damage(part, clouds, reference, rng)
     return reference
 
 
 def hard_clouds(seed: int) -> Iterator[HardClouds]:
     for number, case in enumerate(cloud_cases("copd") + cloud_cases("l2r-test")):
-        for index, kind in enumerate(KINDS):
+        for index, kind in enumerate((*KINDS, BEYOND)):
             clouds = [case.fixed, case.moving]
             reference = damage(kind, clouds, case.reference, np.random.default_rng([seed, number, index]))
             yield HardClouds(f"{case.folder.parent.name}/{case.folder.name}", kind, *clouds, reference)

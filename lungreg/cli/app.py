@@ -57,9 +57,7 @@ def main() -> None:
         warn(f"Error: {error}")
         sys.exit(2)
     except MemoryError:
-        warn(
-            "Error: there is too little free memory for these inputs. Close other programs, or crop the scans."
-        )
+        warn("Error: there is too little free memory for these inputs. Close other programs, or crop the scans.")
         sys.exit(2)
     finally:
         gc.freeze()  # nothing needs collecting on the way out

@@ -41,6 +41,7 @@ class Smoothing:
     amplitude_mm: float  # of the motion beyond its affine part; less is stiffer
     nodes: int
     scepticism: float = 0.0  # how much less a displacement counts where its whole patch disagrees with the fit
+    outlier_mm: float = 5.0  # a displacement this far from the fit counts a quarter
 
 
 def fit_motion(
@@ -64,7 +65,7 @@ def fit_motion(
         normal = cho_factor(weighted.T @ weighted + prior, overwrite_a=True, check_finite=False)
         solution = cho_solve(normal, weighted.T @ (displacements * root), check_finite=False)
         misfit = ((design @ solution - displacements) ** 2).sum(1)
-        weights = trust / (1 + misfit / (2 * noise_mm) ** 2) ** 2
+        weights = trust / (1 + misfit / smoothing.outlier_mm**2) ** 2
         if patches is not None:
             weights *= relative(np.exp(-0.5 * misfit / noise_mm**2)[patches].mean(1)) ** smoothing.scepticism
 

@@ -6,16 +6,18 @@ from itertools import pairwise
 import numpy as np
 
 from lungreg.geometry.clouds import nearest
-from lungreg.geometry.motion import Smoothing, fit_motion
-from lungreg.model.matcher import Estimate, Inference, Matcher, explained
+from lungreg.geometry.motion import Smoothing, fit_motion, relative
+from lungreg.model.matcher import Estimate, Inference, Matcher, covered, explained
 from lungreg.model.network import Model
 from lungreg.model.presets import Pass
 
 DENSER = 1.25  # most points of a cloud this much larger have no partner, so the other cloud seeks instead
+CHANCE = 0.2  # the explained share of points thrown into a cloud at random
+STIFF = Smoothing(3.0, 6.0, 80, 1.0)
 LOCKED = 0.3  # a patch that explains less than this may have found its partners by chance
 GOOD_ENOUGH = 0.93  # share of locked patches
-MOST_REPEATS = 5
-WORTHWHILE = 0.004  # gain in the explained share
+MOST_REPEATS = 4
+WORTHWHILE = 0.001  # gain in the explained share
 
 
 def first_start(model: Model, fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ def match(model: Model, fixed: np.ndarray, moving: np.ndarray) -> list[Estimate]
         attempts.append((first, matcher.run(middle, first.moved)))
         if _is_locked(matcher, attempts[-1][1]):
             break
-    first, second = max(attempts, key=lambda attempt: attempt[1].explained.mean())
+    first, second = max(attempts, key=lambda attempt: _merit(matcher, attempt[1]))
     second = _grow(matcher, middle, second)
     return [first, second, matcher.run(narrow, second.moved)]
 
@@ -67,15 +69,23 @@ def _starts(model: Model, fixed: np.ndarray, moving: np.ndarray) -> Iterator[np.
 
 
 def _grow(matcher: Matcher, settings: Pass, estimate: Estimate) -> Estimate:
-    """Each repeat extends the patches that have locked on into their surroundings."""
+    """Each repeat forgets the patches that have not locked on, and extends the others into them."""
+    fixed = matcher.fixed
     for _ in range(MOST_REPEATS):
         if _is_locked(matcher, estimate):
             break
-        grown = matcher.run(settings, estimate.moved)
-        if grown.explained.mean() < estimate.explained.mean() + WORTHWHILE:
+        trust = relative(estimate.explained[matcher.patches].mean(1)) ** 8
+        start = fixed + fit_motion(fixed, estimate.moved - fixed, STIFF, trust, matcher.patches)(fixed)
+        grown = matcher.run(settings, matcher.run(settings, start).moved)
+        if _merit(matcher, grown) < _merit(matcher, estimate) + WORTHWHILE:
             break
         estimate = grown
     return estimate
+
+
+def _merit(matcher: Matcher, estimate: Estimate) -> float:
+    """The explained share, less what squeezing points into the moving cloud would earn by chance."""
+    return float(estimate.explained.mean() - CHANCE * covered(estimate.moved, matcher.moving).mean())
 
 
 def _is_locked(matcher: Matcher, estimate: Estimate) -> bool:

@@ -14,6 +14,7 @@ from lungreg.model.shortlist import most_similar
 
 # A fixed point counts as explained to the degree that it lands within about this distance of a moving point.
 EXPLAINED_MM = 2.0
+COVERED_MM = 10.0
 PATCH_POINTS = 32
 MESSAGE_NEIGHBOURS = 10  # the point itself included
 
@@ -25,7 +26,7 @@ class Inference:
     candidates: np.ndarray  # (N, K) indices of moving points
     beliefs: Array  # (N, K) costs
     displacements: Array  # (N, 3) mm: the mean of the candidates under the beliefs
-    agreement: np.ndarray  # (N,) 0 to 1
+    trust: np.ndarray  # (N,) 0 to 1
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,15 @@ class Matcher:
         beliefs = ops.propagate(MarkovField(steps, self.edges, stiffness, settings.cap, settings.rounds), data_cost)
         step = (ops.array(steps) @ ops.softmin(beliefs)[:, :, None])[:, :, 0]
         displacements = step + ops.array(start - self.fixed)
-        agreement = self._agreement(settings, start, ops.numpy(step))
-        return Inference(candidates, beliefs, displacements, agreement)
+        trust = relative(self._agreement(settings, start, ops.numpy(step))) ** settings.smoothing.scepticism
+        if settings.trusts_start:
+            # A part that the moving scan does not show would be squeezed onto the edge of what it does show.
+            trust *= np.maximum(covered(start, self.moving)[self.patches].mean(1) ** 4, 1e-4)
+        return Inference(candidates, beliefs, displacements, trust)
 
     def smooth(self, settings: Pass, inference: Inference) -> Estimate:
         displacements = self.model.ops.numpy(inference.displacements)
-        trust = relative(inference.agreement) ** settings.smoothing.scepticism
-        motion = fit_motion(self.fixed, displacements, settings.smoothing, trust, self.patches)
+        motion = fit_motion(self.fixed, displacements, settings.smoothing, inference.trust, self.patches)
         moved = self.fixed + motion(self.fixed)
         return Estimate(self.fixed + displacements, motion, moved, explained(moved, self.moving))
 
@@ -102,6 +105,11 @@ class Matcher:
 
 def explained(moved: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * (nearest(moving, moved, 1)[0][:, 0] / EXPLAINED_MM) ** 2)
+
+
+def covered(moved: np.ndarray, moving: np.ndarray) -> np.ndarray:
+    """Which points lie within the moving cloud at all."""
+    return nearest(moving, moved, 1)[0][:, 0] < COVERED_MM
 
 
 def _undirected_edges(graph: np.ndarray) -> np.ndarray:

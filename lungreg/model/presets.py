@@ -23,6 +23,7 @@ class Pass:
     feature_weight: float
     smoothing: Smoothing
     shortlist: int = 0  # with a network, this many of the most similar points anywhere replace the nearest
+    trusts_start: bool = False  # to tell which fixed points the moving cloud covers
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ PAPER = Preset(
 CASCADE = Preset(
     name="cascade",
     passes=(
-        Pass(256, 8, 1.5, 0.2, 5.0, 40.0, 4.0, Smoothing(2.5, 5.0, 80, 2.0), shortlist=96),
-        Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 4.0, Smoothing(2.0, 12.0, 200, 1.5), shortlist=64),
-        Pass(32, 5, 1.5, 0.12, 5.0, 12.0, 1.0, Smoothing(1.5, 20.0, 600)),
+        Pass(256, 8, 1.5, 0.2, 5.0, 30.0, 4.0, Smoothing(2.5, 5.0, 80, 2.0), shortlist=128),
+        Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 2.0, Smoothing(2.0, 12.0, 200, 1.5), trusts_start=True),
+        Pass(32, 5, 1.2, 0.1, 4.5, 20.0, 0.5, Smoothing(1.5, 20.0, 900, outlier_mm=5.5), trusts_start=True),
     ),
     fixed_neighbours=20,
     moving_neighbours=40,

@@ -9,9 +9,9 @@ from lungreg.geometry.field import Field
 from lungreg.geometry.jacobian import jacobian
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.warp import field_on
-from lungreg.model.matcher import PATCH_POINTS, explained
+from lungreg.model.matcher import PATCH_POINTS, covered, explained
 
-COVERED_MM = 12.0  # a fixed point that lands further from every moving point has no counterpart in that scan
+OPTIMISM = 0.06  # a warp fitted to these very keypoints explains this much more of them, even in a stranger
 FEWEST_IN_REGION = 15
 _ZONES = ("lower", "middle", "upper")
 _DECOYS = 7.0 * np.vstack([np.eye(3), -np.eye(3)])
@@ -26,17 +26,23 @@ class Support:
     patches: np.ndarray  # (N, K) indices
 
     @classmethod
-    def of(cls, fixed: np.ndarray, moved: np.ndarray, moving: np.ndarray) -> "Support":
+    def of(cls, fixed: np.ndarray, moved: np.ndarray, moving: np.ndarray, refined: bool = False) -> "Support":
         decoys = (moved + _DECOYS[:, None]).reshape(-1, 3)
         chance = explained(decoys, moving).reshape(len(_DECOYS), -1).mean(0)
-        covered = nearest(moving, moved, 1)[0][:, 0] < COVERED_MM
         surplus = max(1, len(fixed) / len(moving))  # only as many points can have a partner as there are partners
-        return cls(covered, surplus * (explained(moved, moving) - chance), nearest(fixed, fixed, PATCH_POINTS)[1])
+        inside = covered(moved, moving)
+        above_chance = surplus * (explained(moved, moving) - chance) - (0 if refined else OPTIMISM) * inside
+        return cls(inside, above_chance, nearest(fixed, fixed, PATCH_POINTS)[1])
 
     @property
     def score(self) -> float:
         """One number for the whole pair. Predicting no motion, or crowding the points together, earns none."""
         return float(self.above_chance.mean())
+
+    @property
+    def well_covered(self) -> np.ndarray:
+        """Not at the edge of what the moving cloud covers."""
+        return self.covered & (self.covered[self.patches].mean(1) > 0.8)
 
     @property
     def local(self) -> np.ndarray:
@@ -77,14 +83,12 @@ def gather(
     found = {}
     for name, inside in regions(fixed).items():
         if inside.sum() >= FEWEST_IN_REGION:
-            covered, in_lung = inside & support.covered, None
+            shown, in_lung = inside & support.well_covered, None
             if lungs and (seen := inside & lungs[1].grid.contains(moved)).sum() >= FEWEST_IN_REGION:
                 in_lung = float((lungs[1].at(moved[seen]) > 0.1).mean())
-            disagreement = np.median(np.linalg.norm(moved - moved_before, axis=1)[covered]) if covered.any() else 0
-            region_support = support.above_chance[covered].sum() / max(1, covered.sum())
-            found[name] = Region(
-                float(region_support), float(covered.sum() / inside.sum()), float(disagreement), in_lung
-            )
+            disagreement = np.median(np.linalg.norm(moved - moved_before, axis=1)[shown]) if shown.any() else 0
+            region_support = support.above_chance[shown].sum() / max(1, shown.sum())
+            found[name] = Region(float(region_support), float(shown.sum() / inside.sum()), float(disagreement), in_lung)
     overall = support.above_chance[support.covered].sum() / max(support.covered.sum(), len(fixed) / 2)
     return Evidence(float(overall), found, folded, _volume_balance(*lungs) if lungs else None)
 

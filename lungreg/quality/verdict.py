@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from lungreg.quality.evidence import Evidence
 
-FAILED_SUPPORT = 0.12
-WEAK_SUPPORT = 0.17
-WEAK_REGION_SUPPORT = 0.08
+FAILED_SUPPORT = 0.13
+WEAK_SUPPORT = 0.16
+WEAK_REGION_SUPPORT = 0.14
 LEAST_COVERED = 0.5
 LEAST_REGION_IN_LUNG = 0.6
 MOST_DISAGREEMENT_MM = 4.0

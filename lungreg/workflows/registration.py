@@ -128,7 +128,7 @@ def run(
     with stage("check", "Checking the result"):
         field, folded = _final_field(spline, grid, scans[0].lungs if scans else _hull(fixed, grid))
         moved = fixed + field(fixed)
-        support = Support.of(fixed, moved, moving)
+        support = Support.of(fixed, moved, moving, report["settings"]["refine"])
         before = by_pass[-1 if report["settings"]["refine"] else -2 % len(by_pass)]
         evidence = gather(
             fixed, moved, before, support, folded, (scans[0].lungs, scans[1].lungs, field) if scans else None
