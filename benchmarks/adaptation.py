@@ -77,7 +77,7 @@ def learn2reg() -> None:
 
 
 def thick() -> None:
-    """Renderings with 5 mm slices. Ten are adapted to, or trained on with labels from their 1 mm registration."""
+    """Renderings with 5 mm slices. Ten are adapted to, or trained on as their 1 mm versions register."""
     cases, folder, tests = renderings(), WORK / "thick", []
     for index, case in enumerate(cases):
         reference = table(case / "landmarks.csv")

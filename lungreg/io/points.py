@@ -123,7 +123,7 @@ def _table(path: Path, text: str) -> PointFile:
 def _named_columns(path: Path, row: Row) -> list[int] | None:
     keys = [column_key(cell) for cell in row.cells]
     pair = [(f"{role}{axis}", f"{axis}{role}") for role in ("fixed", "moving") for axis in "xyz"]
-    for names in (pair, [("x",), ("y",), ("z",)]):
+    for names in (pair, [("x",), ("y",), ("z",)], pair[:3], pair[3:]):
         places = [[index for index, key in enumerate(keys) if key in spellings] for spellings in names]
         if all(len(found) == 1 for found in places):
             return [found[0] for found in places]
@@ -155,7 +155,7 @@ def _without_header(path: Path, rows: list[Row]) -> PointFile:
         raise LungregError(f"{path}, line {odd.line} has {len(odd.cells)} cells, and the others {width}. Correct it.")
     firsts = np.array([_number(row.cells[0]) for row in rows])
     has_ids = width in (4, 7) and bool(
-        np.isnan(firsts).all() or ((firsts % 1 == 0).all() and (np.diff(firsts) > 0).all())
+        np.isnan(firsts).all() or ((firsts == np.rint(firsts)).all() and (firsts[1:] > firsts[:-1]).all())
     )
     if width - has_ids not in (3, 6):
         raise LungregError(f"{path} has {width} unnamed columns. Give 3 or 6, or name them {','.join(PAIR_COLUMNS)}.")

@@ -6,8 +6,8 @@ from lungreg.compiled import kernel
 from lungreg.geometry.separable import Banded, apply, gaussian_weights
 from lungreg.threads import in_chunks, in_parallel
 
-WINDOW_CELLS = 1.3
-NOISE = 0.01  # in units of 1000 HU; windows with less contrast than this count for less
+WINDOW_CELLS = 1.9
+NOISE = 0.006  # in units of 1000 HU; windows with less contrast than this count for less
 
 
 class LocalCorrelation:

@@ -10,7 +10,7 @@ from lungreg.refine.objective import Chest, Level, Objective
 from lungreg.refine.solver import minimise
 from lungreg.threads import in_parallel
 
-LEVELS = (Level(4.0, 20.0, 200.0, 12), Level(2.6, 12.0, 120.0, 12), Level(0.0, 7.0, 55.0, 14))
+LEVELS = (Level(4.0, 20.0, 400.0, 20), Level(2.6, 12.0, 300.0, 20), Level(0.0, 7.0, 100.0, 12))
 
 
 def refine(spline: Spline, fixed: tuple[Scan, Scan], moving: tuple[Scan, Scan], similarity: str) -> Spline:

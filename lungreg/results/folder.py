@@ -1,5 +1,6 @@
 """The result folder on disk: which files are ours, and how they are replaced together."""
 
+import glob
 import json
 import shutil
 import tempfile
@@ -82,7 +83,8 @@ def replacing(folder: Path) -> Iterator[Path]:
     with writing(folder):
         is_new = not folder.exists()
         folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder.parent if is_new else folder))
+        beside = f"{STAGING_PREFIX}{folder.name}."
+        scratch = Path(tempfile.mkdtemp(prefix=beside, dir=folder.parent if is_new else folder))
         try:
             (staging := scratch / "result").mkdir()  # unlike its parent, with the user's usual permissions
             yield staging
@@ -90,7 +92,8 @@ def replacing(folder: Path) -> Iterator[Path]:
             staging.rename(folder if is_new else folder / _COMMITTED)
             _finish_commit(folder)
         finally:
-            for leftover in (scratch, *folder.glob(f"{STAGING_PREFIX}*")):
+            # Also what a killed run left: tempfile adds eight characters to a prefix.
+            for leftover in (*folder.parent.glob(glob.escape(beside) + "?" * 8), *folder.glob(f"{STAGING_PREFIX}*")):
                 shutil.rmtree(leftover, ignore_errors=True)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Union
 
 import numpy as np
 
@@ -21,7 +21,10 @@ from lungreg.io.tensors import read_tensors, write_tensors
 from lungreg.keypoints import foerstner, lung_mask, working_scan
 from lungreg.threads import own_threads
 
-Source = Any  # a path, or a SimpleITK image
+if TYPE_CHECKING:
+    import SimpleITK
+
+Source = Union[str, Path, "SimpleITK.Image"]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def register(
     )
 
 
-def describe(sources: dict[str, Source], settings: Settings) -> Report:
+def describe(sources: dict[str, Any], settings: Settings) -> Report:
     """The part of the report that is known before any work."""
     are_clouds = [isinstance(sources[role], Path) and is_point_file(sources[role]) for role in ROLES]
     if any(are_clouds) and not (all(are_clouds) and len(sources) == 2):
@@ -103,7 +104,7 @@ def describe(sources: dict[str, Source], settings: Settings) -> Report:
 
 @own_threads()
 def run(
-    sources: dict[str, Source], settings: Settings, report: Report, output: Path | None, force: bool, observer: Observer
+    sources: dict[str, Any], settings: Settings, report: Report, output: Path | None, force: bool, observer: Observer
 ) -> Result:
     if output:
         files = [file for source in sources.values() if isinstance(source, Path) for file in files_of(source)]

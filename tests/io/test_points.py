@@ -20,6 +20,7 @@ FORMATS = {
     "tabs.tsv": ("lps", lambda p: "Case 3, 2024\n\nx\ty\tz\n" + lines(p, "{}\t{}\t{}\n")),
     "numpy.txt": ("lps", lambda p: "# x y z\n" + lines(p, "{:.6e} {:.6e} {:.6e}")),
     "hashed.csv": ("lps", lambda p: "id,x,y,z\n" + lines(p, "#{n},{},{},{}")),
+    "half.csv": ("lps", lambda p: "moving_x,moving_y,moving_z\n" + lines(p, "{},{},{}")),
     "bare.csv": (None, lambda p: lines(p, "{},{},{}")),
     "numbered.csv": (None, lambda p: lines(p, "{n},{},{},{}")),
     "case_001_exp.csv": ("voxel", lambda p: lines(p, "{},{},{}")),
