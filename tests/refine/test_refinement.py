@@ -97,3 +97,15 @@ def test_two_lungs_and_the_ribs_do_not_drag_each_other(phantom, result):
     points = phantom.landmarks[:, 3:]
     found = lungreg.register(to_itk(slid, scan.grid), to_itk(scan.voxels, scan.grid))
     assert error_of(found, np.c_[points, points + slide(points)]) < 0.3
+
+
+def test_the_field_holds_across_consolidation_that_the_mask_misses(phantom, result):
+    centre, points = np.array([-75.0, 35, -10]), phantom.fixed.grid.points()
+    images = []
+    for scan, in_moving in ((phantom.fixed, points + result.field(points)), (phantom.moving, points)):
+        solid = np.linalg.norm(in_moving - centre, axis=1).reshape(scan.grid.shape) < 40
+        images.append(to_itk(np.where(solid, 30, scan.voxels), scan.grid))
+    found = lungreg.register(*images)
+    hidden = phantom.landmarks[np.linalg.norm(phantom.landmarks[:, 3:] - centre, axis=1) < 36]
+    assert len(hidden) > 5 and found.mask("fixed").at(hidden[:, :3]).mean() < 0.5
+    assert error_of(found, hidden) < 1.5
