@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from lungreg.quality.evidence import Evidence
 
 FAILED_SUPPORT = 0.13
-WEAK_SUPPORT = 0.16
+WEAK_SUPPORT, WEAK_SUPPORT_REFINED = 0.21, 0.16  # keypoints are a second opinion only on a refined field
 WEAK_REGION_SUPPORT = 0.14
 LEAST_COVERED = 0.5
 LEAST_REGION_IN_LUNG = 0.6
@@ -20,14 +20,14 @@ class Verdict:
     reasons: list[str]
 
 
-def judge(evidence: Evidence) -> Verdict:
+def judge(evidence: Evidence, refined: bool) -> Verdict:
     """A part that one scan does not show is named, but is no fault of the registration."""
     explained = f"{max(0, evidence.support):.0%} of the keypoints find a partner beyond chance"
     if evidence.support < FAILED_SUPPORT:
         return Verdict("failed", [f"Only {explained}. Check that both scans show the same patient's lungs."])
 
     doubts, notes = [], []
-    if evidence.support < WEAK_SUPPORT:
+    if evidence.support < (WEAK_SUPPORT_REFINED if refined else WEAK_SUPPORT):
         doubts.append(f"Only {explained}.")
     for name, region in evidence.regions.items():
         if region.covered < LEAST_COVERED:

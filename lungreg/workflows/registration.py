@@ -111,6 +111,7 @@ def run(
         layout.check_destination(output, report, files, force)
     model, stage = on_device(settings.chosen.model, settings.device), partial(_stage, report, observer)
 
+    refines = report["settings"]["refine"]
     scans: list[Extracted] = []
     with stage("keypoints", "Finding lungs and keypoints"):
         if report["kind"] == "scans":
@@ -122,19 +123,19 @@ def run(
             domain = grid = Grid.around(fixed, CLOUD_MARGIN_MM, FIELD_SPACING_MM)
     with stage("match", "Matching keypoints"):
         spline, partners, by_pass = _match(model, fixed, moving, domain)
-    if report["settings"]["refine"]:
+    if refines:
         with stage("refine", "Refining on intensities"):
             fixed_image, moving_image = ((scan.working, scan.lungs) for scan in scans)
             spline = levels.refine(spline, fixed_image, moving_image, settings.similarity)
     with stage("check", "Checking the result"):
         field, folded = _final_field(spline, grid, scans[0].lungs if scans else _hull(fixed, grid))
         moved = fixed + field(fixed)
-        support = Support.of(fixed, moved, moving, report["settings"]["refine"])
-        before = by_pass[-1 if report["settings"]["refine"] else -2 % len(by_pass)]
+        support = Support.of(fixed, moved, moving, refines)
+        before = by_pass[-1 if refines else -2 % len(by_pass)]
         evidence = gather(
             fixed, moved, before, support, folded, (scans[0].lungs, scans[1].lungs, field) if scans else None
         )
-        report |= asdict(judge(evidence)) | {"evidence": asdict(evidence)}
+        report |= asdict(judge(evidence, refines)) | {"evidence": asdict(evidence)}
         result = Result(report, field, match_table=np.c_[fixed, moved, match_confidence(support, partners, moved)])
         _attach_inputs(result, scans, (fixed, moving))
     del scans
