@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
@@ -38,7 +38,11 @@ def in_parallel(job: Callable[[Item], Outcome], items: Iterable[Item]) -> list[O
     items = list(items)
     if len(items) < 2 or thread_count() == 1 or getattr(_worker, "inside", False):
         return [job(item) for item in items]
-    return list(_pool(thread_count(), os.getpid()).map(job, items))
+    futures = [_pool(thread_count(), os.getpid()).submit(job, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:  # after an error, nothing may go on reading or writing behind the caller's back
+        wait([future for future in futures if not future.cancel()])
 
 
 def in_chunks(job: Callable[..., Outcome], count: int, *arguments: Any) -> list[Outcome]:

@@ -33,7 +33,8 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         remedy = "Free some space or choose a writable place."
-        raise LungregError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
+        final = Path(*(part for part in path.parts if not part.startswith(STAGING_PREFIX)))
+        raise LungregError(f"Cannot write {final}: {error.strerror or error}. {remedy}") from error
 
 
 @contextmanager

@@ -86,7 +86,8 @@ def replacing(folder: Path) -> Iterator[Path]:
         beside = f"{STAGING_PREFIX}{folder.name}."
         scratch = Path(tempfile.mkdtemp(prefix=beside, dir=folder.parent if is_new else folder))
         try:
-            (staging := scratch / "result").mkdir()  # unlike its parent, with the user's usual permissions
+            staging = scratch / (folder.name if is_new else STAGING_PREFIX)
+            staging.mkdir()  # unlike its parent, with the user's usual permissions
             yield staging
             _finish_commit(folder)
             staging.rename(folder if is_new else folder / _COMMITTED)

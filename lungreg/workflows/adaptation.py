@@ -18,7 +18,7 @@ from lungreg.workflows.models import choose_model
 from lungreg.workflows.observer import SILENT, Observer
 
 FEWEST_PATIENTS = 4
-STEPS_PER_PAIR, MOST_STEPS = 50, 600
+STEPS_PER_PAIR, MOST_STEPS = 35, 450
 LEARNING_RATES = {"cascade": 0.002, "paper": 0.004}
 
 
@@ -79,7 +79,7 @@ def adapt(
         )
         data = (array for each in (*target, *examples) for array in vars(each).values())
         checkpoint = training.checkpoint_for(chosen.model, data, budget, output)
-        terms = [recipes.consistency(target, denoised=True), labelled]
+        terms = [recipes.consistency(target, denoised=True), labelled, labelled]  # the first takes as long as two
         model = training.fit_resumably(chosen.model, terms, plan, checkpoint, observer)
         observer.progress("Scoring the adapted model on held-out pairs")
         after = comparison.scores(model, tests)
