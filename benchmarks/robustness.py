@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from datasets import cloud_cases, inputs, real_pairs, renderings
+from datasets import cloud_cases, inputs, real_pairs, renderings, table
 from hard_clouds import BEYOND, hard_clouds
 from hard_scans import hard_scans
 from scipy.spatial import KDTree
@@ -58,6 +58,9 @@ def run_hard_set(seed: int) -> dict[str, list[Run]]:
 
 
 def main(seed: int) -> None:
+    for options in ({"weights": "none", "refine": False}, {"refine": False}, {}, {"similarity": "mind"}):
+        found = [measure("", inputs(case), table(case / "landmarks.csv"), **options) for case in real_pairs()]
+        print(f"undamaged real pairs, {options}: mean {np.mean([run.errors.mean() for run in found]):.2f}")
     runs = run_hard_set(seed)
     for name, found in runs.items():
         means = np.array([run.errors.mean() for run in found])
