@@ -53,7 +53,7 @@ CASCADE = Preset(
     passes=(
         Pass(256, 8, 1.5, 0.2, 5.0, 30.0, 4.0, Smoothing(2.5, 5.0, 80, 2.0), shortlist=128),
         Pass(96, 6, 1.5, 0.13, 5.0, 20.0, 2.0, Smoothing(2.0, 12.0, 200, 1.5), trusts_start=True),
-        Pass(32, 5, 1.2, 0.1, 4.5, 20.0, 0.5, Smoothing(1.5, 20.0, 900, outlier_mm=5.5), trusts_start=True),
+        Pass(32, 5, 1.2, 0.1, 4.5, 20.0, 0.5, Smoothing(1.5, 20.0, 900, 0.3, 5.5), trusts_start=True),
     ),
     fixed_neighbours=20,
     moving_neighbours=40,
