@@ -1,6 +1,6 @@
 """The few array operations that the model is written in, and their numpy form.
 
-Registration on a CPU runs on these, because importing torch would take a third of its time.
+Registration on a CPU runs on these, because importing torch would add about a second.
 """
 
 from typing import Any, Protocol, TypeAlias
