@@ -8,6 +8,7 @@ import numpy as np
 from lungreg.geometry.grid import Grid
 
 FIELD_SPACING_MM = 2.0
+CLOUD_MARGIN_MM = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +33,7 @@ class Field:
 def field_grid(scan: Grid) -> Grid:
     """The scan's grid, except along axes whose voxels are clearly smaller than 2 mm."""
     return scan.respaced(np.where(scan.spacing < 0.9 * FIELD_SPACING_MM, FIELD_SPACING_MM, scan.spacing))
+
+
+def cloud_field_grid(cloud: np.ndarray) -> Grid:
+    return Grid.around(cloud, CLOUD_MARGIN_MM, FIELD_SPACING_MM)

@@ -37,13 +37,15 @@ class Preset:
     robust: bool  # tries several starts, and trains on hardened pairs
 
 
+PAPER_UNIT_MM = 160.0
+
 # The paper's softmax(-50 x belief) and pair cost of 10 per squared unit, restated at temperature 1 in mm.
 PAPER = Preset(
     name="paper",
-    passes=(Pass(256, 4, 160 / (2 * 50 * 10) ** 0.5, 0.0, inf, inf, 50.0, Smoothing(1.5, 22.0, 600)),),
+    passes=(Pass(256, 4, PAPER_UNIT_MM / (2 * 50 * 10) ** 0.5, 0.0, inf, inf, 50.0, Smoothing(1.5, 22.0, 600)),),
     fixed_neighbours=10,
     moving_neighbours=40,
-    unit_mm=160.0,
+    unit_mm=PAPER_UNIT_MM,
     sees_position=True,
     robust=False,
 )

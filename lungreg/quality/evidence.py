@@ -80,13 +80,13 @@ def gather(
     lungs: tuple[Scan, Scan, Field] | None,
 ) -> Evidence:
     """`moved_before` is from the last stage but one. `lungs` are the fixed and moving shares, with the field."""
-    found = {}
+    found, well_covered, shifts = {}, support.well_covered, np.linalg.norm(moved - moved_before, axis=1)
     for name, inside in regions(fixed).items():
         if inside.sum() >= FEWEST_IN_REGION:
-            shown, in_lung = inside & support.well_covered, None
+            shown, in_lung = inside & well_covered, None
             if lungs and (seen := inside & lungs[1].grid.contains(moved)).sum() >= FEWEST_IN_REGION:
                 in_lung = float((lungs[1].at(moved[seen]) > 0.1).mean())
-            disagreement = np.median(np.linalg.norm(moved - moved_before, axis=1)[shown]) if shown.any() else 0
+            disagreement = np.median(shifts[shown]) if shown.any() else 0
             region_support = support.above_chance[shown].sum() / max(1, shown.sum())
             found[name] = Region(float(region_support), float(shown.sum() / inside.sum()), float(disagreement), in_lung)
     overall = support.above_chance[support.covered].sum() / max(support.covered.sum(), len(fixed) / 2)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lungreg.errors import LungregError
-from lungreg.io.images import read_scan, write_image
+from lungreg.io.images import read_field, read_scan, write_image
 from lungreg.io.itk import to_itk
 from lungreg.io.tables import write_table
 from lungreg.results import folder as layout
 from lungreg.results.evaluation import Evaluation, evaluate
-from lungreg.results.stored import MATCH_COLUMNS, Stored, read_result_field
+from lungreg.results.stored import MATCH_COLUMNS, Stored, result_file
 from lungreg.threads import in_parallel
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Result(Stored):
     @classmethod
     def load(cls, folder: str | Path) -> "Result":
         folder = Path(folder)
-        return cls(layout.read_report(folder), read_result_field(folder), folder)
+        return cls(layout.read_report(folder), read_field(result_file(folder, layout.FIELD)), folder)
 
     def save(self, folder: str | Path, force: bool = False) -> None:
         """The result appears whole or not at all. `force` allows replacing another one."""

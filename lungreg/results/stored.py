@@ -12,9 +12,9 @@ from lungreg.geometry.grid import Grid
 from lungreg.geometry.scan import Scan
 from lungreg.io.atomic import check_output
 from lungreg.io.calibration import Calibration
-from lungreg.io.images import files_of, fingerprint, read_field, read_scan, split_choice
+from lungreg.io.images import files_of, fingerprint, read_scan, split_choice
 from lungreg.io.points import PAIR_COLUMNS, read_cloud
-from lungreg.results.folder import FIELD, MASKS, MATCHES, OWN_FILES, ROLES, WARPED, Report
+from lungreg.results.folder import MASKS, MATCHES, OWN_FILES, ROLES, WARPED, Report
 
 MATCH_COLUMNS = (*PAIR_COLUMNS, "confidence")
 
@@ -47,7 +47,7 @@ class Stored:
     def matches(self) -> np.ndarray:
         """(N, 7): each fixed keypoint, where the field takes it, and the confidence in that."""
         if self.match_table is None:
-            path = self._file(MATCHES)
+            path = result_file(self.folder, MATCHES)
             try:
                 self.match_table = np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(7), ndmin=2)
             except (OSError, ValueError) as error:
@@ -78,7 +78,7 @@ class Stored:
     def mask(self, role: str) -> Scan:
         """The lungs, on the scan's own grid."""
         if MASKS[role] not in self.parts:
-            self.parts[MASKS[role]] = read_scan(self._file(MASKS[role]))
+            self.parts[MASKS[role]] = read_scan(result_file(self.folder, MASKS[role]))
         return self.parts[MASKS[role]]
 
     def warped(self) -> Scan:
@@ -86,7 +86,7 @@ class Stored:
         from lungreg.geometry.warp import pull
 
         if WARPED not in self.parts and self.folder:
-            self.parts[WARPED] = read_scan(self._file(WARPED))
+            self.parts[WARPED] = read_scan(result_file(self.folder, WARPED))
         elif WARPED not in self.parts:
             moving, air = self.scan("moving"), self.calibration("moving").air
             if moving.voxels.dtype.kind == "f":
@@ -121,13 +121,8 @@ class Stored:
             raise LungregError(f"The {role} input {path} has changed since the registration. Register again.")
         return path
 
-    def _file(self, name: str) -> Path:
-        if self.folder is None or not (self.folder / name).is_file():
-            raise LungregError(f"{Path(self.folder or '', name)} is missing from the result. Register again.")
-        return self.folder / name
 
-
-def read_result_field(folder: Path) -> Field:
-    if not (folder / FIELD).is_file():
-        raise LungregError(f"{folder / FIELD} is missing from the result. Register again.")
-    return read_field(folder / FIELD)
+def result_file(folder: Path | None, name: str) -> Path:
+    if folder is None or not (folder / name).is_file():
+        raise LungregError(f"{Path(folder or '', name)} is missing from the result. Register again.")
+    return folder / name

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lungreg.errors import LungregError
-from lungreg.geometry.field import Field, field_grid
-from lungreg.geometry.grid import Grid
+from lungreg.geometry.field import Field, cloud_field_grid, field_grid
 from lungreg.geometry.inverse import fixed_points_of, invert
 from lungreg.geometry.scan import Scan
 from lungreg.geometry.separable import slabs
@@ -83,7 +82,7 @@ def carry_scan(result: Stored, scan: Scan, inverse: bool, kind: str | None) -> t
 
 def inverse_field(result: Stored) -> Field:
     grid = result.grid("moving")
-    return invert(result.field, field_grid(grid) if grid else Grid.around(result.keypoints("moving"), 30, 2))
+    return invert(result.field, field_grid(grid) if grid else cloud_field_grid(result.keypoints("moving")))
 
 
 def _guess_kind(scan: Scan) -> str:

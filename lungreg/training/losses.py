@@ -9,12 +9,12 @@ from lungreg.geometry.motion import Smoothing, fit_motion
 from lungreg.model.cascade import first_start, infer_passes, match
 from lungreg.model.matcher import Inference, Matcher
 from lungreg.model.network import FEATURES, Model
+from lungreg.model.presets import PAPER_UNIT_MM
 from lungreg.training.augmentation import Similarity, augment, harden, limit_size
 from lungreg.training.examples import CloudPair, Example
 from lungreg.training.synthesis import synthesise
 
 MOST_FIXED_POINTS = 3000
-PAPER_UNIT_MM = 160.0
 PARTNER_MM = 2.0  # a moving point this close to the label is about right
 FEATURE_SHARPNESS = 4.0
 BELIEF_TEMPERATURE = 8.0

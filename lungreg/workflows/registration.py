@@ -12,7 +12,7 @@ import numpy as np
 
 from lungreg import __version__
 from lungreg.errors import LungregError
-from lungreg.geometry.field import FIELD_SPACING_MM, Field, field_grid
+from lungreg.geometry.field import Field, cloud_field_grid, field_grid
 from lungreg.geometry.grid import Grid
 from lungreg.geometry.jacobian import unfold
 from lungreg.geometry.scan import Scan
@@ -35,7 +35,6 @@ from lungreg.workflows.extraction import Extracted, Source, as_source, extract
 from lungreg.workflows.models import ChosenModel, choose_model, on_device
 from lungreg.workflows.observer import SILENT, Observer
 
-CLOUD_MARGIN_MM = 30.0
 MOTION_LATTICE_MM = 14.0
 _FIELD_STEP_MM = 1 / 256  # rounded to this, a field compresses better and faster
 
@@ -120,7 +119,7 @@ def run(
             domain, grid = scans[0].working.grid, field_grid(scans[0].scan.grid)
         else:
             fixed, moving = (read_cloud(sources[role]) for role in ROLES)
-            domain = grid = Grid.around(fixed, CLOUD_MARGIN_MM, FIELD_SPACING_MM)
+            domain = grid = cloud_field_grid(fixed)
     with stage("match", "Matching keypoints"):
         spline, partners, by_pass = _match(model, fixed, moving, domain)
     if refines:
