@@ -99,7 +99,7 @@ class Stored:
 
     def input_files(self) -> list[Path]:
         paths = [Path(record["path"]) for record in self.report["inputs"].values() if record["path"]]
-        return [file for path in paths if not split_choice(path)[0].is_dir() for file in files_of(path)]
+        return [file for path in paths for file in files_of(path)]
 
     def check_output(self, path: Path, *inputs: Path) -> None:
         """Nothing made from a result may replace the result or its inputs."""

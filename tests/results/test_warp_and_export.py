@@ -61,6 +61,13 @@ def test_outputs_never_replace_inputs(case, result):
         assert "both an input" in run("export", "jacobian", "-o", target, "--result", result.folder).err
 
 
+def test_outputs_never_replace_a_slice_of_a_dicom_input(result, tmp_path):
+    (dicom_slice := tmp_path / "slice1").write_bytes(bytes(128) + b"DICM")
+    result.report["inputs"]["moving"]["path"] = str(tmp_path)
+    with pytest.raises(LungregError, match="both an input"):
+        result.write_page(dicom_slice)
+
+
 def test_inverse_field_round_trip(result, phantom, tmp_path):
     result.export("inverse", tmp_path / "inverse.nii.gz")
     points = phantom.landmarks[:, :3]
